@@ -1,0 +1,39 @@
+/* The bytes behind tensors. A storage keeps its address and size for life. */
+#ifndef KEEL_CORE_STORAGE_H
+#define KEEL_CORE_STORAGE_H
+
+#include "core/context.h"
+
+/* Bytes that another library holds too. A share has its own atomic count, so it may be released
+ * on any thread and after its context is gone. */
+typedef struct share share;
+
+typedef struct storage {
+    object header;
+    char *data; /* NULL if size is 0 */
+    size_t size;
+    uint64_t version; /* counts writes */
+    bool read_only;
+    bool foreign; /* the bytes are not charged to the budget */
+    share *share; /* owns the bytes, once they are exported or if they are foreign */
+} storage;
+
+/* The bytes are not cleared. */
+KEEL_MUST_USE storage *storage_new(keel_context *cx, size_t size);
+
+/* Wraps another library's bytes. On success `release(owner)` is called exactly once, when the last
+ * user has gone; it may be NULL, and must not call into the context. On failure it is not called.
+ */
+KEEL_MUST_USE storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only,
+                                    void (*release)(void *owner), void *owner);
+
+/* A new reference to the storage's bytes, for an export. */
+KEEL_MUST_USE share *storage_share(keel_context *cx, storage *bytes);
+void share_release(share *shared);
+
+/* Whether `cx` made this share. If so, storage_from_share gives a new reference to the one storage
+ * on its bytes, with their version. The share's own count is left to the caller. */
+bool share_is_from(const share *shared, const keel_context *cx);
+KEEL_MUST_USE storage *storage_from_share(keel_context *cx, share *shared);
+
+#endif

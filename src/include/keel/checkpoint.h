@@ -1,0 +1,6 @@
+#ifndef KEEL_CHECKPOINT_H
+#define KEEL_CHECKPOINT_H
+
+#include <keel/tensor.h>
+
+#endif

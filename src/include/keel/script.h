@@ -1,0 +1,6 @@
+#ifndef KEEL_SCRIPT_H
+#define KEEL_SCRIPT_H
+
+#include <keel/tensor.h>
+
+#endif
