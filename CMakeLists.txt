@@ -1,23 +1,40 @@
 cmake_minimum_required(VERSION 3.25)
-project(keel VERSION 0.1.0 LANGUAGES C)
+project(keel VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Tensors, gradients and checkpoints with PaddlePaddle's semantics")
 
+option(KEEL_TESTS "Build the tests, benchmarks and fuzz harnesses (needs cmocka)" OFF)
+option(KEEL_PYTHON "Build the Python module" OFF)
+option(KEEL_INSTALL "Build the libraries that are installed, and the package" ON)
+set(KEEL_FUZZ_ENGINE "" CACHE STRING "What harnesses link; if empty, the replay driver")
+set(KEEL_FUZZ_FLAGS "" CACHE STRING "Compiler flags that give the fuzzing engine its feedback")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET openblas libzip zlib yajl)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral
+                    -Wno-missing-field-initializers -ffp-contract=off)
+if(CMAKE_BUILD_TYPE MATCHES "Rel")
+    include(CheckPIESupported)
+    check_pie_supported()
+    add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+                        -fstack-clash-protection
+                        $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fcf-protection>)
+    add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack)
+endif()
 
-file(GLOB sources CONFIGURE_DEPENDS src/core/*.c src/registry/*.c src/autograd/*.c src/ops/*.c
-     src/convert/*.c src/checkpoint/*.c src/script/*.c)
-add_library(keel STATIC ${sources})
-target_include_directories(keel PUBLIC src/include PRIVATE src)
-target_compile_definitions(keel PRIVATE _GNU_SOURCE)
-# None of these changes a result. They let loops vectorise, with the same bits on every processor.
-target_compile_options(keel PRIVATE -fopenmp-simd -ffp-contract=off -fno-math-errno
-                       -fno-trapping-math $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
-target_link_libraries(keel PRIVATE PkgConfig::dependencies Threads::Threads m)
+add_subdirectory(src)
+if(KEEL_TESTS)
+    enable_testing()
+    add_subdirectory(fuzz)
+    add_subdirectory(tests)
+endif()
+if(KEEL_PYTHON)
+    add_subdirectory(src/python)
+endif()

@@ -1,0 +1,38 @@
+file(GLOB harnesses CONFIGURE_DEPENDS fuzz_*.c)
+file(GLOB support CONFIGURE_DEPENDS *.c)
+list(FILTER support EXCLUDE REGEX "/fuzz_[^/]*$")
+
+# Mutators and oracles give the engine no feedback: only paths through Keel make an input new.
+if(support)
+    add_library(keel_fuzz STATIC ${support})
+    target_include_directories(keel_fuzz PUBLIC . ../src)
+    target_link_libraries(keel_fuzz PUBLIC keel_core PkgConfig::keel_dependencies m)
+else()
+    add_library(keel_fuzz INTERFACE)
+    target_include_directories(keel_fuzz INTERFACE . ../src)
+    target_link_libraries(keel_fuzz INTERFACE keel_core PkgConfig::keel_dependencies m)
+endif()
+
+# Whatever calls LLVMFuzzerTestOneInput.
+if(KEEL_FUZZ_ENGINE)
+    add_library(keel_fuzz_engine INTERFACE)
+    target_compile_options(keel_fuzz_engine INTERFACE ${KEEL_FUZZ_FLAGS})
+    target_link_libraries(keel_fuzz_engine INTERFACE ${KEEL_FUZZ_ENGINE})
+else()
+    add_library(keel_fuzz_engine STATIC driver/replay.c)
+endif()
+
+add_custom_target(harnesses)
+foreach(source IN LISTS harnesses)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE keel_fuzz_engine keel_fuzz)
+    add_dependencies(harnesses ${name})
+endforeach()
+
+file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
+foreach(source IN LISTS tools)
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE keel_fuzz)
+endforeach()

@@ -1,0 +1,25 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(keel_dependencies REQUIRED IMPORTED_TARGET GLOBAL openblas libzip zlib yajl)
+set(system_libraries protobuf-nanopb m)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    list(PREPEND system_libraries mvec)
+endif()
+
+# The library, compiled once. Unlike the installed libraries, this archive lets tests reach
+# internal functions.
+file(GLOB sources CONFIGURE_DEPENDS core/*.c registry/*.c autograd/*.c ops/*.c convert/*.c
+     checkpoint/*.c script/*.c)
+add_library(keel_core STATIC ${sources})
+target_include_directories(keel_core PUBLIC include PRIVATE .)
+# None of these changes a result. They let loops vectorise, with the same bits on every processor.
+target_compile_options(keel_core PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math
+                       $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${KEEL_FUZZ_FLAGS})
+target_link_libraries(keel_core PRIVATE PkgConfig::keel_dependencies Threads::Threads
+                      ${system_libraries})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+if(cli_sources)
+    add_executable(keel ${cli_sources})
+    target_link_libraries(keel PRIVATE keel_core PkgConfig::keel_dependencies)
+endif()
