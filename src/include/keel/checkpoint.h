@@ -3,4 +3,6 @@
 
 #include <keel/tensor.h>
 
+#include <keel/io.h>
+
 #endif
