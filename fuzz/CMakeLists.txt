@@ -1,5 +1,5 @@
 file(GLOB harnesses CONFIGURE_DEPENDS fuzz_*.c)
-file(GLOB support CONFIGURE_DEPENDS *.c)
+file(GLOB support CONFIGURE_DEPENDS *.c generator/*.c oracles/*.c)
 list(FILTER support EXCLUDE REGEX "/fuzz_[^/]*$")
 
 # Mutators and oracles give the engine no feedback: only paths through Keel make an input new.
