@@ -12,7 +12,7 @@ void fuzz_finding(const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    (void)fprintf(stderr, "FINDING: %s\n", text);
+    (void)fprintf(stderr, "ORACLE: %s\n", text);
     abort();
 }
 

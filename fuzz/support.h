@@ -9,7 +9,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Prints a line that starts with "FINDING: " and aborts, so that the fuzzer keeps the input. */
+/* Prints a line that starts with "ORACLE: " and aborts, so that the fuzzer keeps the input. */
 _Noreturn void fuzz_finding(const char *format, ...) KEEL_PRINTF(1, 2);
 
 #define FUZZ_EXPECT(condition, ...) ((condition) ? (void)0 : fuzz_finding(__VA_ARGS__))
