@@ -33,7 +33,7 @@ struct object {
 
 typedef struct handle_table {
     struct slot *slots;
-    uint32_t capacity;
+    size_t capacity;
     uint32_t free; /* the first free slot, or 0 */
     uint64_t tag;  /* of this context, in its place in a handle */
     size_t live;
@@ -59,8 +59,8 @@ struct keel_context {
     const struct keel_io *io;        /* NULL for the operating system's files */
     struct registration *registered; /* the newest op added at run time; see below */
 
-    const char *op_name; /* of the outermost running op, or NULL */
-    keel_status status;  /* of the latest failure */
+    int depth;          /* of running ops */
+    keel_status status; /* of the latest failure */
     char message[512];
 };
 
@@ -72,6 +72,8 @@ typedef struct registration {
 } registration;
 
 /* Throughout src/, a function that returns NULL has recorded a failure, and cx->status has it. */
+
+extern const keel_allocator system_allocator;
 
 /* Memory charged to the budget, not cleared. `size` is not zero. */
 KEEL_MUST_USE void *memory_allocate(keel_context *cx, size_t size);

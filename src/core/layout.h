@@ -15,8 +15,7 @@ KEEL_MUST_USE keel_status layout_measure(keel_context *cx, keel_layout *layout);
 KEEL_MUST_USE keel_status layout_init(keel_context *cx, keel_layout *layout, keel_dtype dtype,
                                       int rank, const int64_t *shape);
 
-/* Copies only the axes in use, which plain assignment cannot know. */
-void layout_assign(keel_layout *to, const keel_layout *from);
+static inline void layout_assign(keel_layout *to, const keel_layout *from) { *to = *from; }
 
 /* Recomputes `contiguous`, and `count`, of a layout that was narrowed or permuted by hand. */
 void layout_refresh(keel_layout *layout);

@@ -4,6 +4,8 @@
 
 #include "core/context.h"
 
+#define PARALLEL_MAX_THREADS 64
+
 /* Does the items in [begin, end). It must not use the context, and its results must not depend on
  * how the range is cut. */
 typedef void (*parallel_function)(const void *job, int64_t begin, int64_t end);

@@ -13,6 +13,7 @@ typedef struct storage {
     char *data; /* NULL if size is 0 */
     size_t size;
     uint64_t version; /* counts writes */
+    uint64_t epoch;   /* counts those made while gradients were being recorded */
     bool read_only;
     bool foreign; /* the bytes are not charged to the budget */
     share *share; /* owns the bytes, once they are exported or if they are foreign */
@@ -20,6 +21,12 @@ typedef struct storage {
 
 /* The bytes are not cleared. */
 KEEL_MUST_USE storage *storage_new(keel_context *cx, size_t size);
+
+/* To be called after every write to bytes that a tensor already shows. */
+static inline void storage_written(const keel_context *cx, storage *bytes) {
+    bytes->version++;
+    bytes->epoch += cx->recording;
+}
 
 /* Wraps another library's bytes. On success `release(owner)` is called exactly once, when the last
  * user has gone; it may be NULL, and must not call into the context. On failure it is not called.

@@ -20,11 +20,12 @@ struct tensor {
     storage *storage;
     lod *lod; /* or NULL */
 
+    /* autograd/ keeps these. A float tensor that does not stop gradients has a history. */
     bool stop_gradient;
-    history *history;  /* or NULL */
-    tensor *grad;      /* or NULL; contiguous, and only ever handed out as an alias */
-    tensor *base;      /* the root that this is a view of, or NULL; a root has no base */
-    uint64_t rewrites; /* a root's recorded writes; of a view, those that its history reflects */
+    history *history;      /* or NULL */
+    tensor *grad;          /* or NULL; contiguous, and only ever handed out as an alias */
+    struct family *family; /* the object that it shares with its views, or NULL */
+    uint64_t epoch;        /* of the storage, when the history was last known to be true */
 
     keel_layout layout;
 };

@@ -62,8 +62,8 @@ KEEL_API void keel_context_destroy(keel_context *cx);
 /* The message of the latest failure. It is overwritten by the next one. */
 KEEL_API const char *keel_error(const keel_context *cx);
 
-/* Records a failure and returns `status`. Inside an op, the op's name is put in front. The
- * current message may be one of the arguments. */
+/* Records a failure and returns `status`. The current message may be one of the arguments.
+ * keel_call puts the name of the op in front. */
 KEEL_API KEEL_MUST_USE keel_status keel_fail(keel_context *cx, keel_status status,
                                              const char *format, ...) KEEL_PRINTF(3, 4);
 

@@ -1,0 +1,287 @@
+/* The output's axes are ordered and merged, and the last two are cut into tiles. An operand whose
+ * tile is not a run of the dtype that the function wants passes through a buffer on the stack. */
+#include "core/loop.h"
+
+#include "core/cast.h"
+#include "core/parallel.h"
+#include "core/tile.h"
+
+#include <stdlib.h>
+
+enum {
+    OPERANDS = 1 + LOOP_MAX_INPUTS, /* the output comes first */
+    BUFFERED_TILE = 1024,           /* elements: every buffer stays in the first-level cache */
+    DIRECT_TILE = 16384,            /* elements, when nothing needs a buffer */
+    SQUARE_SIDE = 32,               /* of a tile that some operand crosses the slow way */
+    SHORT_ROW = 128,                /* up to which rows are worth gathering into longer runs */
+};
+
+typedef struct plan_axis {
+    int64_t extent;
+    int64_t strides[OPERANDS];
+} plan_axis;
+
+typedef struct plan {
+    keel_isa isa;
+    const loop *loop; /* NULL for a plain copy */
+    int operands;
+    const keel_layout *layouts[OPERANDS];
+    int rank;                      /* at least 2 */
+    plan_axis axes[KEEL_MAX_RANK]; /* fastest first: columns, rows, and the rest */
+    int64_t steps[2];              /* a tile's columns and rows */
+} plan;
+
+static bool continues(const plan *p, const plan_axis *inner, const plan_axis *outer) {
+    bool merges = true;
+    for (int k = 0; k < p->operands; k++) {
+        int64_t span = 0;
+        merges = merges && checked_multiply(inner->strides[k], inner->extent, &span) &&
+                 span == outer->strides[k];
+    }
+    return merges;
+}
+
+static void collect_axes(plan *p) {
+    const keel_layout *out = p->layouts[0];
+    int count = 0;
+    for (int back = 1; back <= out->rank; back++) {
+        plan_axis axis = {out->shape[out->rank - back], {0}};
+        if (axis.extent == 1) {
+            continue;
+        }
+        for (int k = 0; k < p->operands; k++) {
+            const keel_layout *layout = p->layouts[k];
+            if (back <= layout->rank && layout->shape[layout->rank - back] != 1) {
+                axis.strides[k] = layout->strides[layout->rank - back];
+            }
+        }
+        int place = count++;
+        for (; place > 0 && llabs(p->axes[place - 1].strides[0]) > llabs(axis.strides[0]);
+             place--) {
+            p->axes[place] = p->axes[place - 1];
+        }
+        p->axes[place] = axis;
+    }
+    p->rank = 0;
+    for (int i = 0; i < count; i++) {
+        if (p->rank > 0 && continues(p, &p->axes[p->rank - 1], &p->axes[i])) {
+            p->axes[p->rank - 1].extent *= p->axes[i].extent;
+        } else {
+            p->axes[p->rank++] = p->axes[i];
+        }
+    }
+    while (p->rank < 2) {
+        p->axes[p->rank++] = (plan_axis){1, {1, 1, 1, 1}};
+    }
+}
+
+/* If an input is adjacent along another axis than the output is, makes that axis the rows. */
+static bool find_transposition(plan *p) {
+    for (int k = 1; k < p->operands; k++) {
+        for (int i = 1; llabs(p->axes[0].strides[k]) > 1 && i < p->rank; i++) {
+            if (p->axes[i].strides[k] == 1 && p->axes[i].extent > 1) {
+                plan_axis rows = p->axes[i];
+                p->axes[i] = p->axes[1];
+                p->axes[1] = rows;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static keel_dtype wanted_dtype(const plan *p, int k) {
+    return k == 0 ? p->loop->out_dtype : p->loop->in_dtypes[k - 1];
+}
+
+static void choose_tiles(plan *p) {
+    int64_t columns = p->axes[0].extent;
+    bool direct = true;
+    for (int k = 0; p->loop != NULL && k < p->operands; k++) {
+        direct = direct && p->axes[0].strides[k] == 1 && p->layouts[k]->dtype == wanted_dtype(p, k);
+    }
+    if (find_transposition(p)) {
+        int64_t rows = min_i64(p->axes[1].extent, SQUARE_SIDE);
+        p->steps[0] = min_i64(columns, BUFFERED_TILE / rows);
+        p->steps[1] = BUFFERED_TILE / p->steps[0];
+    } else if (p->loop == NULL) {
+        p->steps[0] = min_i64(columns, DIRECT_TILE);
+        p->steps[1] = DIRECT_TILE / p->steps[0];
+    } else {
+        p->steps[0] = min_i64(columns, direct ? DIRECT_TILE : BUFFERED_TILE);
+        p->steps[1] = columns <= SHORT_ROW ? BUFFERED_TILE / columns : 1;
+    }
+}
+
+typedef struct buffer {
+    _Alignas(64) char bytes[BUFFERED_TILE * sizeof(double)];
+} buffer;
+
+/* What an input's buffer holds, so that a broadcast operand is gathered only once. */
+typedef struct held {
+    const char *source;
+    int64_t rows, columns;
+} held;
+
+typedef struct workspace {
+    buffer buffers[OPERANDS];
+    buffer staging;
+    held held[OPERANDS];
+} workspace;
+
+static bool is_run(tile t, int64_t rows, int64_t columns) {
+    return (columns == 1 || t.column_stride == 1) && (rows == 1 || t.row_stride == columns);
+}
+
+static const void *fetch_input(const plan *p, workspace *w, int k, tile from, int64_t rows,
+                               int64_t columns) {
+    keel_dtype have = p->layouts[k]->dtype;
+    keel_dtype want = wanted_dtype(p, k);
+    bool run = is_run(from, rows, columns);
+    if (run && have == want) {
+        return from.data;
+    }
+    char *ready = w->buffers[k].bytes;
+    held *last = &w->held[k];
+    if (last->source == from.data && last->rows == rows && last->columns == columns) {
+        return ready;
+    }
+    *last = (held){from.data, rows, columns};
+    char *gathered = from.data;
+    if (!run) {
+        gathered = have == want ? ready : w->staging.bytes;
+        tile_copy(p->isa, (tile){gathered, columns, 1}, from, rows, columns, keel_dtype_size(have));
+    }
+    if (have != want) {
+        cast_elements(p->isa, ready, want, gathered, have, (size_t)(rows * columns));
+    }
+    return ready;
+}
+
+static void compute_tile(const plan *p, workspace *w, const tile *tiles, int64_t rows,
+                         int64_t columns) {
+    const void *in[LOOP_MAX_INPUTS] = {0};
+    for (int k = 1; k < p->operands; k++) {
+        in[k - 1] = fetch_input(p, w, k, tiles[k], rows, columns);
+    }
+    size_t count = (size_t)(rows * columns);
+    keel_dtype made = p->loop->out_dtype;
+    keel_dtype stored = p->layouts[0]->dtype;
+    bool run = is_run(tiles[0], rows, columns);
+    char *result = run && made == stored ? tiles[0].data : w->buffers[0].bytes;
+    p->loop->function(result, in, count, p->loop->constants);
+    if (made != stored) {
+        char *narrowed = run ? tiles[0].data : w->staging.bytes;
+        cast_elements(p->isa, narrowed, stored, result, made, count);
+        result = narrowed;
+    }
+    if (!run) {
+        tile_copy(p->isa, tiles[0], (tile){result, columns, 1}, rows, columns,
+                  keel_dtype_size(stored));
+    }
+}
+
+static int64_t step_of(const plan *p, int axis) { return axis < 2 ? p->steps[axis] : 1; }
+
+static void run_tiles(const void *job, int64_t begin, int64_t end) {
+    const plan *p = job;
+    workspace w;
+    memset(w.held, 0, sizeof w.held);
+    int64_t position[KEEL_MAX_RANK] = {0};
+    for (int64_t i = 0, rest = begin; rest > 0; i++) {
+        int64_t tiles = divide_up(p->axes[i].extent, step_of(p, (int)i));
+        position[i] = rest % tiles * step_of(p, (int)i);
+        rest /= tiles;
+    }
+    for (int64_t number = begin; number < end; number++) {
+        tile tiles[OPERANDS] = {0};
+        for (int k = 0; k < p->operands; k++) {
+            int64_t offset = 0;
+            for (int i = 0; i < p->rank; i++) {
+                offset += position[i] * p->axes[i].strides[k];
+            }
+            offset *= (int64_t)keel_dtype_size(p->layouts[k]->dtype);
+            tiles[k] = (tile){(char *)p->layouts[k]->data + offset, p->axes[1].strides[k],
+                              p->axes[0].strides[k]};
+        }
+        int64_t columns = min_i64(p->steps[0], p->axes[0].extent - position[0]);
+        int64_t rows = min_i64(p->steps[1], p->axes[1].extent - position[1]);
+        if (p->loop != NULL) {
+            compute_tile(p, &w, tiles, rows, columns);
+        } else {
+            tile_copy(p->isa, tiles[0], tiles[1], rows, columns,
+                      keel_dtype_size(p->layouts[0]->dtype));
+        }
+        for (int i = 0; i < p->rank && (position[i] += step_of(p, i)) >= p->axes[i].extent; i++) {
+            position[i] = 0;
+        }
+    }
+}
+
+static void run_plan(keel_context *cx, const loop *self, const keel_layout *out,
+                     const keel_layout *const *in) {
+    plan p;
+    p.isa = cx->isa;
+    p.loop = self;
+    p.operands = 1 + (self != NULL ? self->inputs : 1);
+    p.layouts[0] = out;
+    for (int k = 1; k < p.operands; k++) {
+        p.layouts[k] = in[k - 1];
+    }
+    for (int axis = 0; axis < out->rank; axis++) {
+        if (out->shape[axis] == 0) {
+            return;
+        }
+    }
+    collect_axes(&p);
+    choose_tiles(&p);
+    int64_t tiles = 1;
+    for (int i = 0; i < p.rank; i++) {
+        tiles *= divide_up(p.axes[i].extent, step_of(&p, i));
+    }
+    int64_t tile_size = p.steps[0] * min_i64(p.steps[1], p.axes[1].extent);
+    parallel_for(cx, tiles, tile_size * (self != NULL ? max_i64(self->cost, 1) : 1), run_tiles, &p);
+}
+
+void loop_run(keel_context *cx, const loop *self, const keel_layout *out,
+              const keel_layout *const *in) {
+    /* Most calls are one small tile that needs no plan. */
+    const void *data[LOOP_MAX_INPUTS] = {0};
+    bool plain = out->contiguous && out->dtype == self->out_dtype && out->count > 0 &&
+                 out->count <= BUFFERED_TILE;
+    for (int k = 0; plain && k < self->inputs; k++) {
+        plain =
+            in[k]->contiguous && in[k]->dtype == self->in_dtypes[k] && in[k]->count == out->count;
+        data[k] = in[k]->data;
+    }
+    if (plain) {
+        self->function(out->data, data, (size_t)out->count, self->constants);
+    } else {
+        run_plan(cx, self, out, in);
+    }
+}
+
+typedef struct conversion {
+    keel_isa isa;
+    keel_dtype to, from;
+} conversion;
+
+static void convert(void *out, const void *const *in, size_t count, const void *constants) {
+    const conversion *c = constants;
+    cast_elements(c->isa, out, c->to, in[0], c->from, count);
+}
+
+void loop_copy(keel_context *cx, const keel_layout *to, const keel_layout *from) {
+    if (to->dtype == from->dtype) {
+        run_plan(cx, NULL, to, &from);
+        return;
+    }
+    conversion c = {cx->isa, to->dtype, from->dtype};
+    loop converting = {convert, &c, 1, 1, {from->dtype}, to->dtype};
+    loop_run(cx, &converting, to, &from);
+}
+
+void loop_fill(keel_context *cx, const keel_layout *to, const void *value) {
+    keel_layout one = {(void *)value, to->dtype, .count = 1, .contiguous = true};
+    loop_copy(cx, to, &one);
+}

@@ -1,0 +1,108 @@
+/* The budget, the default allocator and counted objects. Nothing is pooled, so that a sanitizer
+ * sees every object's bounds and lifetime. */
+#include "core/context.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { CACHE_LINE = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
+
+static void *system_allocate(void *user, size_t size) {
+    (void)user;
+    if (size < PAGE) {
+        return malloc(size);
+    }
+    void *memory = NULL;
+    if (posix_memalign(&memory, CACHE_LINE, size) != 0) {
+        return NULL;
+    }
+    /* Page faults cost more than filling a large tensor does. Failing to get huge pages is only
+     * slower. */
+    if (size / 2 >= HUGE_PAGE) {
+        size_t lead = -(uintptr_t)memory % PAGE;
+        (void)madvise((char *)memory + lead, (size - lead) / PAGE * PAGE, MADV_HUGEPAGE);
+    }
+    return memory;
+}
+
+static void system_release(void *user, void *memory, size_t size) {
+    (void)user;
+    (void)size;
+    free(memory);
+}
+
+const keel_allocator system_allocator = {system_allocate, system_release, NULL};
+
+void *memory_allocate(keel_context *cx, size_t size) {
+    assert(size > 0);
+    size_t total = 0;
+    if (!checked_add(cx->bytes, size, &total) || total > cx->budget) {
+        cx->status = keel_fail(cx, KEEL_ERROR_MEMORY,
+                               "%zu bytes exceed the memory budget of %zu, with %zu in use", size,
+                               cx->budget, cx->bytes);
+        return NULL;
+    }
+    void *memory = cx->allocator.allocate(cx->allocator.user, size);
+    if (memory == NULL) {
+        cx->status = keel_fail(cx, KEEL_ERROR_MEMORY, "out of memory for %zu bytes", size);
+        return NULL;
+    }
+    cx->bytes = total;
+    cx->peak_bytes = total > cx->peak_bytes ? total : cx->peak_bytes;
+    return memory;
+}
+
+void memory_release(keel_context *cx, void *memory, size_t size) {
+    if (memory != NULL) {
+        assert(size <= cx->bytes);
+        cx->bytes -= size;
+        cx->allocator.release(cx->allocator.user, memory, size);
+    }
+}
+
+keel_status memory_reserve(keel_context *cx, void *items, size_t *capacity, size_t needed,
+                           size_t item_size) {
+    if (needed <= *capacity) {
+        return KEEL_OK;
+    }
+    size_t count = needed > 2 * *capacity ? needed : 2 * *capacity;
+    size_t size = 0;
+    if (!checked_multiply(count, item_size, &size)) {
+        return keel_fail(cx, KEEL_ERROR_MEMORY, "%zu items of %zu bytes are too many", count,
+                         item_size);
+    }
+    void *grown = memory_allocate(cx, size);
+    if (grown == NULL) {
+        return cx->status;
+    }
+    void *old = NULL;
+    memcpy((void *)&old, items, sizeof old);
+    if (old != NULL) {
+        memcpy(grown, old, *capacity * item_size);
+        memory_release(cx, old, *capacity * item_size);
+    }
+    memcpy(items, (void *)&grown, sizeof grown);
+    *capacity = count;
+    return KEEL_OK;
+}
+
+void *object_new(keel_context *cx, const object_class *class, size_t size) {
+    object *self = memory_allocate(cx, size);
+    if (self != NULL) {
+        *self = (object){class, 1, size};
+        cx->live[class->tally]++;
+    }
+    return self;
+}
+
+void object_release(keel_context *cx, void *self) {
+    object *header = self;
+    if (header == NULL || --header->references > 0) {
+        return;
+    }
+    if (header->class->clear != NULL) {
+        header->class->clear(cx, header);
+    }
+    cx->live[header->class->tally]--;
+    memory_release(cx, header, header->size);
+}

@@ -1,0 +1,137 @@
+#include "core/storage.h"
+
+#include "core/handle.h"
+
+#include <keel/op.h>
+
+#include <stdatomic.h>
+
+struct share {
+    atomic_size_t references;
+    keel_allocator allocator;
+    uint64_t tag; /* of the context that made it */
+    char *data;
+    size_t size;
+    bool read_only;
+    bool foreign;
+    void (*release)(void *owner);
+    void *owner;
+    storage *storage; /* not owned, or NULL; only the context that made the share looks at it */
+};
+
+static void storage_clear(keel_context *cx, object *self) {
+    storage *bytes = (storage *)self;
+    if (bytes->share == NULL) {
+        memory_release(cx, bytes->data, bytes->size);
+        return;
+    }
+    cx->bytes -= bytes->foreign ? 0 : bytes->size;
+    bytes->share->storage = NULL;
+    share_release(bytes->share);
+}
+
+static const object_class storage_class = {"a storage", TALLY_STORAGES, storage_clear};
+
+storage *storage_new(keel_context *cx, size_t size) {
+    storage *bytes = object_new(cx, &storage_class, sizeof *bytes);
+    if (bytes == NULL) {
+        return NULL;
+    }
+    *bytes = (storage){.header = bytes->header, .size = size};
+    if (size > 0) {
+        bytes->data = memory_allocate(cx, size);
+        if (bytes->data == NULL) {
+            object_release(cx, bytes);
+            return NULL;
+        }
+    }
+    return bytes;
+}
+
+/* A share with one reference, on no bytes yet. It may outlive the budget, so it is charged only
+ * while it is being allocated. */
+static share *share_new(keel_context *cx) {
+    share *shared = memory_allocate(cx, sizeof *shared);
+    if (shared != NULL) {
+        cx->bytes -= sizeof *shared;
+        *shared = (share){.references = 1, .allocator = cx->allocator, .tag = cx->handles.tag};
+    }
+    return shared;
+}
+
+void share_release(share *shared) {
+    if (atomic_fetch_sub(&shared->references, 1) > 1) {
+        return;
+    }
+    keel_allocator allocator = shared->allocator;
+    if (shared->release != NULL) {
+        shared->release(shared->owner);
+    } else if (!shared->foreign && shared->data != NULL) {
+        allocator.release(allocator.user, shared->data, shared->size);
+    }
+    allocator.release(allocator.user, shared, sizeof *shared);
+}
+
+share *storage_share(keel_context *cx, storage *bytes) {
+    if (bytes->share == NULL) {
+        bytes->share = share_new(cx);
+        if (bytes->share == NULL) {
+            return NULL;
+        }
+        bytes->share->data = bytes->data;
+        bytes->share->size = bytes->size;
+        bytes->share->read_only = bytes->read_only;
+        bytes->share->storage = bytes;
+    }
+    atomic_fetch_add(&bytes->share->references, 1);
+    return bytes->share;
+}
+
+bool share_is_from(const share *shared, const keel_context *cx) {
+    return shared->tag == cx->handles.tag;
+}
+
+storage *storage_from_share(keel_context *cx, share *shared) {
+    if (shared->storage != NULL) {
+        return object_retain(shared->storage);
+    }
+    storage *bytes = storage_new(cx, 0);
+    if (bytes != NULL) {
+        bytes->data = shared->data;
+        bytes->size = shared->size;
+        bytes->read_only = shared->read_only;
+        bytes->foreign = true;
+        bytes->share = shared;
+        shared->storage = bytes;
+        atomic_fetch_add(&shared->references, 1);
+    }
+    return bytes;
+}
+
+storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only,
+                      void (*release)(void *owner), void *owner) {
+    share *shared = share_new(cx);
+    if (shared == NULL) {
+        return NULL;
+    }
+    shared->data = size > 0 ? data : NULL;
+    shared->size = size;
+    shared->read_only = read_only;
+    shared->foreign = true;
+    storage *bytes = storage_from_share(cx, shared);
+    if (bytes != NULL) {
+        shared->release = release;
+        shared->owner = owner;
+    }
+    share_release(shared);
+    return bytes;
+}
+
+void *keel_scratch(keel_context *cx, size_t count, size_t size) {
+    size_t total = 0;
+    if (!checked_multiply(count, size, &total)) {
+        total = SIZE_MAX;
+    }
+    storage *bytes = storage_new(cx, total > 0 ? total : 1);
+    return keel_check((keel_tensor){handle_adopt(cx, bytes)}) == KEEL_OK ? bytes->data : NULL;
+}

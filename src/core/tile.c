@@ -1,0 +1,89 @@
+#include "core/tile.h"
+
+#include "core/vector.h"
+
+#include <string.h>
+
+typedef uint32_t quad __attribute__((vector_size(16)));
+
+/* Turns four runs of four 4-byte elements, `from_step` bytes apart, on their side. */
+ALWAYS_INLINE void transpose_quads(char *to, int64_t to_step, const char *from, int64_t from_step) {
+    quad in[4];
+    for (int i = 0; i < 4; i++) {
+        memcpy(&in[i], from + i * from_step, sizeof(quad));
+    }
+    quad low01 = __builtin_shufflevector(in[0], in[1], 0, 4, 1, 5);
+    quad low23 = __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5);
+    quad high01 = __builtin_shufflevector(in[0], in[1], 2, 6, 3, 7);
+    quad high23 = __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7);
+    quad out[4] = {
+        __builtin_shufflevector(low01, low23, 0, 1, 4, 5),
+        __builtin_shufflevector(low01, low23, 2, 3, 6, 7),
+        __builtin_shufflevector(high01, high23, 0, 1, 4, 5),
+        __builtin_shufflevector(high01, high23, 2, 3, 6, 7),
+    };
+    for (int i = 0; i < 4; i++) {
+        memcpy(to + i * to_step, &out[i], sizeof(quad));
+    }
+}
+
+/* `size` is a constant in every caller, which makes each small memmove one load and one store. */
+ALWAYS_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                            int64_t count, int64_t size) {
+    if (to_stride == 1 && from_stride == 1 && count >= 8) {
+        memmove(to, from, (size_t)(count * size));
+    } else if (to_stride == 1 && from_stride == 0) {
+        char value[16];
+        memcpy(value, from, (size_t)size);
+        for (int64_t i = 0; i < count; i++) {
+            memcpy(to + i * size, value, (size_t)size);
+        }
+    } else if (to_stride == 1 && from_stride == -1) {
+        for (int64_t i = 0; i < count; i++) {
+            memcpy(to + i * size, from - i * size, (size_t)size);
+        }
+    } else {
+        for (int64_t i = 0; i < count; i++) {
+            memmove(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
+        }
+    }
+}
+
+ALWAYS_INLINE void copy_rows(tile to, tile from, int64_t rows, int64_t columns, int64_t size) {
+    bool transposing = size == 4 && to.column_stride == 1 && from.row_stride == 1;
+    int64_t quad_rows = transposing ? rows - rows % 4 : 0;
+    int64_t quad_columns = columns - columns % 4;
+    for (int64_t row = 0; row < quad_rows; row += 4) {
+        for (int64_t column = 0; column < quad_columns; column += 4) {
+            transpose_quads(to.data + (row * to.row_stride + column) * size, to.row_stride * size,
+                            from.data + (row + column * from.column_stride) * size,
+                            from.column_stride * size);
+        }
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t first = row < quad_rows ? quad_columns : 0;
+        if (first < columns) {
+            copy_row(to.data + (row * to.row_stride + first * to.column_stride) * size,
+                     to.column_stride,
+                     from.data + (row * from.row_stride + first * from.column_stride) * size,
+                     from.column_stride, columns - first, size);
+        }
+    }
+}
+
+#define COPIER(isa, name, size)                                                                    \
+    TARGET_##isa static void name##_##isa(tile to, tile from, int64_t rows, int64_t columns) {     \
+        copy_rows(to, from, rows, columns, size);                                                  \
+    }
+FOR_EACH_ISA_WITH(COPIER, copy_1, 1)
+FOR_EACH_ISA_WITH(COPIER, copy_2, 2)
+FOR_EACH_ISA_WITH(COPIER, copy_4, 4)
+FOR_EACH_ISA_WITH(COPIER, copy_8, 8)
+FOR_EACH_ISA_WITH(COPIER, copy_16, 16)
+
+void tile_copy(keel_isa isa, tile to, tile from, int64_t rows, int64_t columns, size_t size) {
+    static void (*const copiers[][ISA_COUNT])(tile, tile, int64_t, int64_t) = {
+        BY_ISA(copy_1), BY_ISA(copy_2), BY_ISA(copy_4), BY_ISA(copy_8), BY_ISA(copy_16),
+    };
+    copiers[__builtin_ctzll(size)][isa](to, from, rows, columns);
+}
