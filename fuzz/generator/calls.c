@@ -1,0 +1,189 @@
+/* Choosing an op, and spelling a call of it in each of the ways that the table allows. */
+#include "generator/writer.h"
+
+#include <stdlib.h>
+
+#define MODULES (KEEL_AS_METHOD - 1)
+#define NO_EAGER_SPELLING KEEL_AT_OPS
+
+static uint32_t usable_places(const writer *w, const keel_op *op) {
+    return op->places & ~(w->paddle_only ? (uint32_t)NO_EAGER_SPELLING : 0);
+}
+
+bool can_write(const writer *w, const keel_op *op) { return usable_places(w, op) != 0; }
+
+/* What builds and uses graphs through views; the table has no flag for a composite view. */
+static const keel_op *graph_op(writer *w) {
+    static const char *const names[] = {
+        "__getitem__", "__getitem__", "__getitem__", "__setitem__", "__setitem__", "__setitem__",
+        "backward",    "backward",    "reshape",     "multiply",    "multiply_",   "add_",
+        "clone",       "detach",      "detach_",     "grad",
+    };
+    const char *name = ONE_OF(w, names);
+    return keel_op_find(w->box->cx, KEEL_AS_METHOD | KEEL_AT_TOP, name, strlen(name));
+}
+
+const keel_op *choose_op(writer *w) {
+    size_t count = keel_op_count(w->box->cx);
+    size_t lowest = count > w->box->built_in_ops && chance(w, 25) ? w->box->built_in_ops : 0;
+    bool for_graph = lowest == 0 && chance(w, w->mood.gradients / 2);
+    const keel_op *op = for_graph && chance(w, 60) ? graph_op(w) : NULL;
+    bool view = for_graph && chance(w, 50);
+    while (op == NULL || !can_write(w, op)) {
+        op = keel_op_at(w->box->cx, lowest + below(w, count - lowest));
+        if (for_graph && (view ? op->view == NULL : !op->in_place)) {
+            op = NULL;
+        }
+    }
+    return op;
+}
+
+uint32_t choose_options(writer *w, const keel_op *op) {
+    static const int percents[] = {15, 40, 40, 75};
+    int percent = ONE_OF(w, percents);
+    uint32_t options = 0;
+    for (int i = 0; op->params != NULL && op->params[i].name != NULL; i++) {
+        bool fixed = op->params[i].type == KEEL_PARAM_FIXED;
+        if (op->params[i].optional && chance(w, fixed ? w->mood.wild / 5 : percent)) {
+            options |= UINT32_C(1) << i;
+        }
+    }
+    return options;
+}
+
+static const keel_operator *choose_operator(writer *w, const keel_op *op) {
+    for (const keel_operator *each = keel_operators; each->symbol != NULL; each++) {
+        if (each->op == op && chance(w, 45)) {
+            return each;
+        }
+    }
+    return NULL;
+}
+
+static uint32_t choose_place(writer *w, const keel_op *op) {
+    uint32_t places = usable_places(w, op);
+    /* Nobody writes paddle.tensor.NAME when there is another way. */
+    if (places != KEEL_AT_TENSOR && chance(w, 80)) {
+        places &= ~(uint32_t)KEEL_AT_TENSOR;
+    }
+    for (uint64_t skip = below(w, (uint64_t)__builtin_popcount(places)); skip > 0; skip--) {
+        places &= places - 1;
+    }
+    return places & -places;
+}
+
+/* Arguments go by position until one is left out or, by chance, named. */
+static void put_arguments(writer *w, text *to, int start, uint32_t options) {
+    bool named = false;
+    const char *separator = "";
+    put(to, "(");
+    for (int i = start; w->op->params != NULL && w->op->params[i].name != NULL; i++) {
+        const keel_param *param = &w->op->params[i];
+        if (param->optional && !(options >> i & 1)) {
+            named = true;
+            continue;
+        }
+        named = named || chance(w, param->optional ? 75 : 5);
+        put(to, "%s%s%s", separator, named ? param->name : "", named ? "=" : "");
+        put_argument(w, to, param);
+        separator = ", ";
+    }
+    put(to, ")");
+}
+
+/* Returns whether the text is an expression, and not an assignment. */
+static bool put_operation(writer *w, text *to, const keel_operator *spelling) {
+    const keel_param *params = w->op->params;
+    if (spelling->operands == 1) {
+        put(to, "%s", spelling->symbol);
+        put_argument(w, to, &params[0]);
+        return true;
+    }
+    if ((params[0].flags & KEEL_OR_NUMBER) && chance(w, 15)) {
+        put(to, "(");
+        put_number(w, to, choose_dtype(w, KEEL_COMPUTABLE));
+        put(to, ") %s ", spelling->symbol);
+        put_tensor(w, to, &params[1]);
+        return true;
+    }
+    put_argument(w, to, &params[0]);
+    bool augmented = strpbrk(spelling->symbol, "<=>") == NULL && chance(w, 15);
+    put(to, " %s%s ", spelling->symbol, augmented ? "=" : "");
+    put_argument(w, to, &params[1]);
+    return !augmented;
+}
+
+static bool put_expression(writer *w, text *to, uint32_t options) {
+    const keel_op *op = w->op;
+    const keel_operator *spelling = options == 0 ? choose_operator(w, op) : NULL;
+    if (spelling != NULL) {
+        return put_operation(w, to, spelling);
+    }
+    uint32_t place = choose_place(w, op);
+    if (place & MODULES) {
+        put(to, "%s.%s", keel_place_module(place), op->name);
+        put_arguments(w, to, 0, options);
+        return true;
+    }
+    if (strcmp(op->name, "__len__") == 0) {
+        put(to, "len(");
+        put_argument(w, to, &op->params[0]);
+        put(to, ")");
+        return true;
+    }
+
+    if (place == KEEL_AS_ARRAY_METHOD) {
+        put_argument(w, to, &op->params[0]);
+    } else {
+        put_tensor(w, to, &op->params[0]);
+    }
+    bool sets_item = strcmp(op->name, "__setitem__") == 0;
+    if (sets_item || strcmp(op->name, "__getitem__") == 0) {
+        put(to, "[");
+        put_argument(w, to, &op->params[1]);
+        put(to, "]");
+    } else {
+        put(to, ".%s", op->name);
+        if (place & (KEEL_AS_METHOD | KEEL_AS_ARRAY_METHOD)) {
+            put_arguments(w, to, 1, options);
+        }
+    }
+    if (sets_item || place == KEEL_AS_SETTER) {
+        put(to, " = ");
+        put_argument(w, to, &op->params[1 + sets_item]);
+        return false;
+    }
+    return true;
+}
+
+/* A new name is declared with the first tensor's looks, which is the best guess at the result. */
+static void put_target(writer *w) {
+    const variable *old = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
+    if (old != NULL && strchr(old->name, '[') == NULL && chance(w, 10)) {
+        put(w->out, "%s = ", old->name);
+    } else if (!(w->op->in_place || (w->op->flags & KEEL_MUTATES)) || chance(w, 40)) {
+        variable result = w->first;
+        declare(w, &result);
+        put(w->out, "%s = ", result.name);
+    }
+}
+
+void start_call(writer *w, text *out, const keel_op *op) {
+    w->out = out;
+    w->op = op;
+    w->first = (variable){0};
+    w->extents[0] = between(w, 2, 3);
+    w->extents[1] = between(w, 1, 4);
+    w->list_length = -1;
+}
+
+void write_call(writer *w, text *out, const keel_op *op, uint32_t options) {
+    start_call(w, out, op);
+    text statement = {0};
+    if (put_expression(w, &statement, options)) {
+        put_target(w);
+    }
+    put_bytes(out, statement.data, statement.size);
+    put(out, "\n");
+    free(statement.data);
+}

@@ -1,0 +1,335 @@
+/* The custom mutator. It edits one statement of a script, and drops most of those that were refused
+ * or slow when the script last ran, so that scripts stay mostly valid without being tried first. */
+#include "generator/writer.h"
+
+#include "core/tensor.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_STATEMENTS 128
+#define LONG_SCRIPT 36    /* statements, from which a script loses as many as it gains */
+#define SLOW_ELEMENTS 400 /* in a result */
+
+/* A statement's text, with its line end, and what became of it. */
+typedef struct line {
+    const char *data;
+    size_t size;
+    const keel_op *op; /* the last that it called, or NULL */
+    bool refused;
+    bool slow;
+} line;
+
+static bool starts_with(const line *statement, const char *start) {
+    size_t size = strlen(start);
+    return statement->size >= size && memcmp(statement->data, start, size) == 0;
+}
+
+static void put_line(text *to, const line *statement) {
+    put_bytes(to, statement->data, statement->size);
+    if (statement->size > 0 && statement->data[statement->size - 1] != '\n') {
+        put(to, "\n");
+    }
+}
+
+/* The length of a statement before its comment and line end. */
+static size_t code_size(const line *statement) {
+    size_t size = 0;
+    while (size < statement->size && statement->data[size] != '\n' &&
+           statement->data[size] != '#') {
+        size++;
+    }
+    while (size > 0 && statement->data[size - 1] == ' ') {
+        size--;
+    }
+    return size;
+}
+
+/* The start of the line `count` lines on, or `end`. */
+static const char *skip_lines(const char *at, const char *end, size_t count) {
+    for (; count > 0 && at < end; count--) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
+        at = newline != NULL ? newline + 1 : end;
+    }
+    return at;
+}
+
+static void note_slow(void *statement, tensor *x) {
+    ((line *)statement)->slow |= x->layout.count > SLOW_ELEMENTS;
+}
+
+static keel_value note_call(sandbox *box, const call *made) {
+    line *statement = box->user;
+    statement->op = made->op;
+    keel_value result = sandbox_call(box, made);
+    visit_tensors(box->cx, result, note_slow, statement);
+    return result;
+}
+
+/* Runs the script, and lets the writer see the variables as they are before statement `place`. */
+static void survey(writer *w, sandbox *box, const char *data, size_t size, line *lines,
+                   size_t count, size_t place) {
+    const char *at = data;
+    size_t number = 1;
+    box->intercept = note_call;
+    for (size_t i = 0; i < count; i++) {
+        const keel_statement *next = keel_script_statement(box->cx, box->script, i + 1);
+        const char *end = skip_lines(at, data + size, next != NULL ? next->line - number : size);
+        lines[i] = (line){at, (size_t)(end - at)};
+        at = end;
+        number = next != NULL ? next->line : number;
+        box->user = &lines[i];
+        lines[i].refused = sandbox_step(box, i) != NULL;
+        if (i + 1 == place) {
+            writer_observe(w);
+        }
+    }
+}
+
+static unsigned first_free_name(const char *data, size_t size) {
+    unsigned highest = 0;
+    for (size_t i = 0; i + 1 < size; i++) {
+        if (data[i] == 't' && (i == 0 || data[i - 1] == '\n')) {
+            unsigned number = 0;
+            for (size_t at = i + 1; at < size && isdigit((unsigned char)data[at]); at++) {
+                number = (number * 10 + (unsigned)(data[at] - '0')) % 1000;
+            }
+            highest = number >= highest ? number + 1 : highest;
+        }
+    }
+    return highest;
+}
+
+/* Replaces the line end of the statement just written. */
+static void put_directive(writer *w, text *to, const keel_op *op) {
+    bool uses_files = false;
+    for (size_t i = 0; op != NULL && op->params != NULL && op->params[i].name != NULL; i++) {
+        uses_files |= op->params[i].type == KEEL_PARAM_PATH;
+    }
+    to->size--;
+    if (chance(w, 25)) {
+        put(to, chance(w, 50) ? "  # stale handle\n" : "  # double release\n");
+        return;
+    }
+    put(to, "  # fail %s", uses_files && chance(w, 60) ? "io" : "allocation");
+    put(to, " %" PRId64, chance(w, 85) ? 1 : between(w, 2, 120));
+    put(to, chance(w, 50) ? " onward\n" : "\n");
+}
+
+static void insert_call(writer *w, text *to, const keel_op *op) {
+    write_call(w, to, op, choose_options(w, op));
+    if (chance(w, 8)) {
+        put_directive(w, to, op);
+    }
+}
+
+static bool in_word(char c) { return isalnum((unsigned char)c) || c == '_'; }
+
+static bool is_dtype(const char *word, size_t size) {
+    keel_dtype dtype = KEEL_BOOL;
+    return keel_dtype_find(word, size, &dtype);
+}
+
+/* The length of the number, variable, truth value or dtype at `at`, or 0. */
+static size_t replaceable(const char *data, size_t at, size_t size) {
+    if (at > 0 && (in_word(data[at - 1]) || data[at - 1] == '.' || data[at - 1] == '-')) {
+        return 0;
+    }
+    size_t start = at + (data[at] == '-' && at + 1 < size);
+    bool number = isdigit((unsigned char)data[start]);
+    size_t end = start;
+    while (end < size && (in_word(data[end]) || (number && strchr(".-", data[end]) != NULL))) {
+        end++;
+    }
+    const char *word = data + at;
+    size_t length = end - at;
+    bool name = length > 1 && word[0] == 't' && isdigit((unsigned char)word[1]);
+    bool truth = (length == 4 && memcmp(word, "True", 4) == 0) ||
+                 (length == 5 && memcmp(word, "False", 5) == 0);
+    return number || name || truth || is_dtype(word, length) ? length : 0;
+}
+
+static void put_replacement(writer *w, text *to, const char *word, size_t size) {
+    if (word[0] == 't') {
+        const variable *other = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
+        put(to, "%s", other != NULL ? other->name : "t0");
+    } else if (word[0] == 'T' || word[0] == 'F') {
+        put(to, word[0] == 'T' ? "False" : "True");
+    } else if (is_dtype(word, size)) {
+        put(to, "%s", keel_dtype_name(choose_dtype(w, KEEL_ALL_DTYPES)));
+    } else if (memchr(word, '.', size) != NULL) {
+        w->mood.special = 60;
+        put_number(w, to, KEEL_FLOAT64);
+    } else if (chance(w, 30)) {
+        put_extreme_integer(w, to);
+    } else {
+        put(to, "%" PRId64, between(w, -3, 5));
+    }
+}
+
+static void change_word(writer *w, text *to, const line *statement) {
+    size_t size = code_size(statement);
+    size_t chosen = 0;
+    size_t chosen_size = 0;
+    uint64_t seen = 0;
+    for (size_t at = 0; at < size; at++) {
+        size_t length = replaceable(statement->data, at, size);
+        if (length > 0 && below(w, ++seen) == 0) {
+            chosen = at;
+            chosen_size = length;
+        }
+    }
+    put_bytes(to, statement->data, chosen);
+    if (chosen_size > 0) {
+        put_replacement(w, to, statement->data + chosen, chosen_size);
+    }
+    size_t rest = chosen + chosen_size;
+    put_line(to, &(line){statement->data + rest, statement->size - rest});
+}
+
+/* Gives a call one more keyword argument. Returns false if the statement has no room for one. */
+static bool add_option(writer *w, text *to, const line *statement) {
+    size_t size = code_size(statement);
+    uint32_t options = statement->op != NULL ? choose_options(w, statement->op) : 0;
+    if (options == 0 || size < 2 || statement->data[size - 1] != ')') {
+        return false;
+    }
+    const keel_param *param = &statement->op->params[31 - __builtin_clz(options)];
+    const variable *likely = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
+    text argument = {0};
+    start_call(w, to, statement->op);
+    w->first = likely != NULL ? *likely : w->first;
+    put(&argument, "%s%s=", statement->data[size - 2] == '(' ? "" : ", ", param->name);
+    put_argument(w, &argument, param);
+    put_bytes(to, statement->data, size - 1);
+    put_bytes(to, argument.data, argument.size);
+    put(to, ")\n");
+    free(argument.data);
+    return true;
+}
+
+static void rebind_or_delete(writer *w, text *to) {
+    const variable *known = &w->variables[below(w, w->variable_count)];
+    const variable *other = &w->variables[below(w, w->variable_count)];
+    int length = (int)strcspn(known->name, "[");
+    if (chance(w, 60)) {
+        put(to, "del %.*s\n", length, known->name);
+    } else {
+        put(to, "%.*s = %s\n", length, known->name, other->name);
+    }
+}
+
+/* Writes what stands in place of a statement: often new ones, and then itself. */
+static void edit(writer *w, text *to, const line *statement) {
+    uint64_t choice = statement->op != NULL ? below(w, 20) : 20;
+    if (choice < 8) {
+        change_word(w, to, statement);
+    } else if (choice < 10 && add_option(w, to, statement)) {
+        return;
+    } else if (choice < 12) {
+        put_line(to, statement);
+        insert_call(w, to, statement->op);
+    } else if (choice < 13) {
+        for (int64_t copies = between(w, 2, 4); copies > 0; copies--) {
+            put_line(to, statement);
+        }
+    } else if (choice < 15) {
+        put_bytes(to, statement->data, code_size(statement));
+        put(to, "\n");
+        put_directive(w, to, statement->op);
+    } else if (choice >= 16) { /* 15 drops it */
+        if (w->variable_count > 0 && chance(w, 12)) {
+            rebind_or_delete(w, to);
+        }
+        do {
+            insert_call(w, to, choose_op(w));
+        } while (chance(w, to->size < 400 ? 85 : 50));
+        put_line(to, statement);
+    }
+}
+
+/* Copies out as many whole lines as fit, and frees the text. */
+static size_t deliver(text *script, uint8_t *out, size_t max_size) {
+    size_t size = script->size < max_size ? script->size : max_size;
+    while (size > 0 && script->data[size - 1] != '\n') {
+        size--;
+    }
+    if (size > 0) {
+        memcpy(out, script->data, size);
+    }
+    free(script->data);
+    return size;
+}
+
+/* libFuzzer asks for less than it gives when it shrinks a crash, which must not be run here. */
+static size_t drop_a_line(writer *w, uint8_t *data, size_t size, size_t max_size) {
+    const char *start = (const char *)data;
+    const char *at = skip_lines(start + below(w, size), start + size, 1);
+    const char *next = skip_lines(at, start + size, 1);
+    text script = {0};
+    put_bytes(&script, start, (size_t)(at - start));
+    put_bytes(&script, next, (size_t)(start + size - next));
+    return deliver(&script, data, max_size);
+}
+
+/* In a script that already has float64 gradients, most edits keep to what checks them. */
+static void follow_gradients(writer *w) {
+    const variable *live = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
+    if (live != NULL && live->needs_gradient && live->dtype == KEEL_FLOAT64 && chance(w, 50)) {
+        w->mood = gradient_mood;
+    }
+}
+
+size_t mutate_script(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    sandbox box;
+    writer w;
+    writer_start(&w, seed, &box);
+    if (max_size < size) {
+        return drop_a_line(&w, data, size, max_size);
+    }
+    /* Now and then a script starts afresh: what is found early in a short one is easier to read. */
+    size = chance(&w, 3) ? 0 : size;
+    (void)sandbox_open(&box, (const char *)data, size);
+    size_t count = box.statements < MAX_STATEMENTS ? box.statements : MAX_STATEMENTS;
+    size_t place = chance(&w, 40) ? count : below(&w, count + 1);
+    line lines[MAX_STATEMENTS + 1];
+    survey(&w, &box, (const char *)data, size, lines, count, place);
+    lines[count] = (line){"", 0};
+    w.next_name = first_free_name((const char *)data, size);
+    follow_gradients(&w);
+
+    text script = {0};
+    bool crowded = count > LONG_SCRIPT || size > max_size - max_size / 4;
+    put(&script, SCRIPT_HEADER);
+    for (size_t i = 0; i <= count; i++) {
+        const line *statement = &lines[i];
+        int drop = statement->refused ? 85 : statement->slow ? 30 : crowded ? 15 : 0;
+        if (starts_with(statement, "import numpy as np\n") ||
+            starts_with(statement, "import paddle\n")) {
+            statement = &lines[count];
+        }
+        if (i == place) {
+            edit(&w, &script, statement);
+        } else if (!chance(&w, drop)) {
+            put_line(&script, statement);
+        }
+    }
+    sandbox_close(&box);
+    return deliver(&script, data, max_size);
+}
+
+/* Scripts use the same few names, so the lines of one act on the variables of another. */
+size_t cross_scripts(const uint8_t *first, size_t first_size, const uint8_t *second,
+                     size_t second_size, uint8_t *out, size_t max_size, unsigned seed) {
+    writer w;
+    writer_start(&w, seed, NULL);
+    const char *head = (const char *)first;
+    const char *tail = (const char *)second;
+    const char *cut = skip_lines(head + below(&w, first_size + 1), head + first_size, 1);
+    const char *from = skip_lines(tail + below(&w, second_size / 2 + 1), tail + second_size, 1);
+    text script = {0};
+    put_line(&script, &(line){head, (size_t)(cut - head)});
+    put_line(&script, &(line){from, (size_t)(tail + second_size - from)});
+    return deliver(&script, out, max_size);
+}

@@ -1,0 +1,121 @@
+#include "sandbox.h"
+
+#include "core/array.h"
+#include "core/value.h"
+
+/* In bytes, and in the elements of an operand. */
+#define SIZE_LIMIT (INT64_C(1) << 20)
+
+__attribute__((weak)) keel_status fuzz_register_ops(keel_context *cx) {
+    (void)cx;
+    return KEEL_OK;
+}
+
+void visit_tensors(keel_context *cx, keel_value value, tensor_visitor visit, void *user) {
+    if (value.kind == KEEL_KIND_TENSOR) {
+        tensor *x = tensor_of(cx, value.tensor);
+        FUZZ_EXPECT(x != NULL, "a tensor's handle should be live: %s", keel_error(cx));
+        visit(user, x);
+    } else if (value.kind == KEEL_KIND_ARRAY) {
+        const array *tensors = array_of(cx, value.array);
+        FUZZ_EXPECT(tensors != NULL, "an array's handle should be live: %s", keel_error(cx));
+        for (size_t i = 0; i < tensors->count; i++) {
+            visit(user, tensors->items[i]);
+        }
+    } else if (value_has_items(value)) {
+        for (size_t i = 0; i < value.count; i++) {
+            visit_tensors(cx, value.items[i], visit, user);
+        }
+    }
+}
+
+void visit_arguments(keel_context *cx, const call *made, tensor_visitor visit, void *user) {
+    visit_tensors(cx, keel_items(KEEL_KIND_TUPLE, made->args, made->count), visit, user);
+}
+
+typedef struct visitor {
+    tensor_visitor visit;
+    void *user;
+} visitor;
+
+static keel_status visit_variable(void *user, keel_context *cx, const char *name,
+                                  keel_value value) {
+    (void)name;
+    const visitor *each = user;
+    visit_tensors(cx, value, each->visit, each->user);
+    return KEEL_OK;
+}
+
+void visit_variables(sandbox *box, tensor_visitor visit, void *user) {
+    keel_status status =
+        keel_run_variables(box->cx, box->run, visit_variable, &(visitor){visit, user});
+    FUZZ_EXPECT(status == KEEL_OK, "the variables cannot be read: %s", keel_error(box->cx));
+}
+
+const keel_param *call_param(const call *made, size_t argument) {
+    const char *keyword = made->names != NULL ? made->names[argument] : NULL;
+    for (size_t i = 0; made->op->params != NULL && made->op->params[i].name != NULL; i++) {
+        if (keyword != NULL ? strcmp(keyword, made->op->params[i].name) == 0 : i == argument) {
+            return &made->op->params[i];
+        }
+    }
+    return NULL;
+}
+
+keel_value sandbox_call(sandbox *box, const call *made) {
+    return keel_call(box->cx, made->op, made->args, made->count, made->names);
+}
+
+static void note_size(void *largest, tensor *x) {
+    *(int64_t *)largest = max_i64(*(int64_t *)largest, x->layout.count);
+}
+
+/* The budget bounds memory but not time: a broadcast view can have 2^60 elements, and summing them
+ * is legal. Only other views are taken of a tensor that the budget could not hold. */
+static keel_value host_call(void *user, keel_context *cx, const keel_op *op, const keel_value *args,
+                            size_t count, const char *const *names) {
+    sandbox *box = user;
+    call made = {op, args, count, names};
+    int64_t largest = 0;
+    visit_arguments(cx, &made, note_size, &largest);
+    if (largest > SIZE_LIMIT && op->view == NULL) {
+        return keel_failed(keel_fail(cx, KEEL_ERROR_MEMORY, "too many elements for a harness"));
+    }
+    return box->intercept != NULL ? box->intercept(box, &made) : sandbox_call(box, &made);
+}
+
+bool sandbox_open(sandbox *box, const char *text, size_t size) {
+    *box = (sandbox){.files = memory_files_create()};
+    keel_context *cx = box->cx = fuzz_context(&box->memory, 0);
+    keel_set_memory_budget(cx, SIZE_LIMIT);
+    keel_set_io(cx, memory_files_io(box->files));
+    box->built_in_ops = keel_op_count(cx);
+    FUZZ_EXPECT(fuzz_register_ops(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
+
+    box->script = keel_script_parse(cx, "script", text, size);
+    box->run = keel_run_start(cx, box->script, &(keel_host){.call = host_call, .user = box});
+    if (keel_check(box->run) != KEEL_OK) {
+        return false;
+    }
+    while (keel_script_statement(cx, box->script, box->statements) != NULL) {
+        box->statements++;
+    }
+    return true;
+}
+
+const char *sandbox_step(sandbox *box, size_t index) {
+    const char *exception = NULL;
+    box->statement = keel_script_statement(box->cx, box->script, index);
+    keel_status status = keel_run_step(box->cx, box->run, index, &exception);
+    FUZZ_EXPECT(status != KEEL_ERROR_HANDLE, "a script met a dead handle: line %zu: %s",
+                box->statement->line, keel_error(box->cx));
+    return exception;
+}
+
+void sandbox_close(sandbox *box) {
+    FUZZ_EXPECT(keel_release(box->cx, box->run) == KEEL_OK &&
+                    keel_release(box->cx, box->script) == KEEL_OK,
+                "the script cannot be released: %s", keel_error(box->cx));
+    fuzz_finish(box->cx, &box->memory);
+    memory_files_destroy(box->files);
+}

@@ -1,0 +1,59 @@
+/* One script in a fresh context, with a small budget and a directory in memory. */
+#ifndef KEEL_FUZZ_SANDBOX_H
+#define KEEL_FUZZ_SANDBOX_H
+
+#include "memory_files.h"
+#include "support.h"
+
+/* An embedder defines this to have its own ops generated and checked with the built-in ones. It is
+ * called for every new context. */
+keel_status fuzz_register_ops(keel_context *cx);
+
+typedef struct sandbox sandbox;
+
+/* One call of an op, as a script made it. */
+typedef struct call {
+    const keel_op *op;
+    const keel_value *args;
+    size_t count;
+    const char *const *names;
+} call;
+
+struct sandbox {
+    keel_context *cx;
+    fuzz_memory memory;
+    memory_files *files;
+    size_t built_in_ops;
+    keel_value script;
+    keel_value run;
+    size_t statements;
+    const keel_statement *statement; /* the one that is running */
+
+    /* Stands in for sandbox_call if it is not NULL. */
+    keel_value (*intercept)(sandbox *box, const call *made);
+    void *user;
+};
+
+/* Returns false, with no statements to run, if the text is not a script. Either way the sandbox
+ * must be closed, and must not move until then. */
+bool sandbox_open(sandbox *box, const char *text, size_t size);
+
+/* Runs one statement. Returns NULL or the name of its exception. */
+const char *sandbox_step(sandbox *box, size_t index);
+
+/* Reports whatever leaked. */
+void sandbox_close(sandbox *box);
+
+keel_value sandbox_call(sandbox *box, const call *made);
+
+/* The parameter that an argument is given for, or NULL. */
+const keel_param *call_param(const call *made, size_t argument);
+
+/* Visits each tensor in a value, those in lists and arrays too. */
+struct tensor;
+typedef void (*tensor_visitor)(void *user, struct tensor *x);
+void visit_tensors(keel_context *cx, keel_value value, tensor_visitor visit, void *user);
+void visit_arguments(keel_context *cx, const call *made, tensor_visitor visit, void *user);
+void visit_variables(sandbox *box, tensor_visitor visit, void *user);
+
+#endif
