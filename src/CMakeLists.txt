@@ -19,7 +19,9 @@ target_link_libraries(keel_core PRIVATE PkgConfig::keel_dependencies Threads::Th
                       ${system_libraries})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources)
-    add_executable(keel ${cli_sources})
-    target_link_libraries(keel PRIVATE keel_core PkgConfig::keel_dependencies)
+add_executable(keel ${cli_sources})
+target_link_libraries(keel PRIVATE keel_core PkgConfig::keel_dependencies)
+
+if(KEEL_INSTALL)
+    add_subdirectory(package)
 endif()
