@@ -3,15 +3,9 @@ file(GLOB support CONFIGURE_DEPENDS *.c generator/*.c oracles/*.c)
 list(FILTER support EXCLUDE REGEX "/fuzz_[^/]*$")
 
 # Mutators and oracles give the engine no feedback: only paths through Keel make an input new.
-if(support)
-    add_library(keel_fuzz STATIC ${support})
-    target_include_directories(keel_fuzz PUBLIC . ../src)
-    target_link_libraries(keel_fuzz PUBLIC keel_core PkgConfig::keel_dependencies m)
-else()
-    add_library(keel_fuzz INTERFACE)
-    target_include_directories(keel_fuzz INTERFACE . ../src)
-    target_link_libraries(keel_fuzz INTERFACE keel_core PkgConfig::keel_dependencies m)
-endif()
+add_library(keel_fuzz STATIC ${support})
+target_include_directories(keel_fuzz PUBLIC . ../src)
+target_link_libraries(keel_fuzz PUBLIC keel_core PkgConfig::keel_dependencies m)
 
 # Whatever calls LLVMFuzzerTestOneInput.
 if(KEEL_FUZZ_ENGINE)
@@ -29,6 +23,9 @@ foreach(source IN LISTS harnesses)
     target_link_libraries(${name} PRIVATE keel_fuzz_engine keel_fuzz)
     add_dependencies(harnesses ${name})
 endforeach()
+
+add_executable(fuzz_canary canary/canary.c)
+target_link_libraries(fuzz_canary PRIVATE keel_fuzz_engine)
 
 file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
 foreach(source IN LISTS tools)

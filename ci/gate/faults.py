@@ -1,0 +1,118 @@
+"""Plants each fault in fuzz/faults/ in a scratch copy and times its detection."""
+
+import json
+import re
+import shutil
+import statistics
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from .harness import CORPUS, Harness, target_named
+from .process import CORES, GateError, check, in_parallel, run, say
+from .tree import ROOT, WORK, Build, scratch_build, scratch_directory
+
+PATCH = ["patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
+SEEDS = 3
+LIMIT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Trial:
+    fault: str
+    target: str
+    seed: int
+    seconds: float
+    executions: int
+    cause: str | None  # None if the fault survived
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="part of a patch's name")
+    parser.add_argument("--founding", action="store_true", help="only the three founding faults")
+    parser.add_argument("--check", action="store_true", help="only see that every patch applies")
+    parser.add_argument("--seeds", type=int, default=SEEDS, help="default: %(default)s")
+    parser.add_argument(
+        "--seconds", type=int, default=LIMIT_SECONDS, help="for each trial (default: %(default)s)"
+    )
+    parser.add_argument("--jobs", type=int, default=CORES, help="default: one for each core")
+
+
+def all_patches() -> list[Path]:
+    """Every planted fault, once it is seen that they all still apply."""
+    patches = sorted(ROOT.glob("fuzz/faults/*.patch"))
+    stale = [p.name for p in patches if run([*PATCH, "--dry-run", "-i", p], cwd=ROOT).status != 0]
+    if stale:
+        raise GateError(f"these patches in fuzz/faults/ no longer apply: {', '.join(stale)}")
+    return patches
+
+
+def target_of(patch: Path) -> str:
+    header = re.search(r"^Target: (\w+)$", patch.read_text(), re.MULTILINE)
+    if not header:
+        raise GateError(f"{patch.name} has no `Target:` line")
+    return target_named(header[1])
+
+
+def trial(fault: str, harness: Harness, seconds: int, seed: int) -> Trial:
+    with scratch_directory() as directory:
+        corpus = directory / "corpus"
+        corpus.mkdir()
+        for ordinary in (CORPUS / harness.target).glob("seed-*"):
+            shutil.copy(ordinary, corpus)
+        progress = harness.fuzz([corpus], seconds, seed=seed, findings=directory)
+        found = progress.finding
+        if found and found.input:
+            real = Harness(harness.target, Build("fuzz"))
+            if real.replay([found.input]):
+                kept = shutil.copy(found.input, WORK)
+                raise GateError(f"this input fails without the patch too: ci/reproduce {kept}")
+        elif found:
+            raise GateError(f"with {fault}, no input was saved:\n{found.excerpt}")
+    cause = found.cause if found else None
+    return Trial(fault, harness.target, seed, progress.seconds, progress.executions, cause)
+
+
+def measure(patches: Sequence[Path], seeds: int, seconds: int, jobs: int) -> list[Trial]:
+    Build("fuzz").make(*{f"fuzz_{target_of(patch)}" for patch in patches})
+    trials = []
+    with scratch_build("fuzz") as build:
+        for patch in patches:
+            harness = Harness(target_of(patch), build)
+            check([*PATCH, "-i", patch], cwd=build.root)
+            build.make(harness.name)
+            own = in_parallel(
+                partial(trial, patch.stem, harness, seconds), range(1, seeds + 1), jobs
+            )
+            check([*PATCH, "--reverse", "-i", patch], cwd=build.root)
+            times = " ".join(f"{t.seconds:6.1f} s" if t.cause else "SURVIVED" for t in own)
+            causes = "; ".join(sorted({t.cause for t in own if t.cause}))
+            say(f"{patch.stem:40} {times}  {causes}")
+            trials += own
+    return trials
+
+
+def summary(trials: Sequence[Trial]) -> str:
+    times = [t.seconds for t in trials]
+    found = sum(t.cause is not None for t in trials)
+    return (
+        f"{len({t.fault for t in trials})} faults, found in {found} of {len(trials)} trials; "
+        f"median {statistics.median(times):.1f} s, worst {max(times):.1f} s"
+    )
+
+
+def main(arguments: Namespace) -> bool:
+    patches = all_patches()
+    say(f"All {len(patches)} patches apply")
+    if arguments.check:
+        return True
+    names = ["founding-"] if arguments.founding else arguments.names or [""]
+    chosen = [patch for patch in patches if any(name in patch.name for name in names)]
+    if not chosen:
+        raise GateError(f"no patch in fuzz/faults/ is named like {' or '.join(names)}")
+    trials = measure(chosen, arguments.seeds, arguments.seconds, arguments.jobs)
+    (WORK / "faults.json").write_text(json.dumps([asdict(t) for t in trials], indent=1))
+    say(summary(trials))
+    return all(t.cause for t in trials)
