@@ -109,3 +109,112 @@ DEFINE_OP(strided_slice, .doc = "A view of starts[i]:ends[i]:strides[i] along ea
                                 {"starts", KEEL_PARAM_INTS}, {"ends", KEEL_PARAM_INTS},
                                 {"strides", KEEL_PARAM_INTS}),
           .view = strided_slice_view, .grad = grad_of_view);
+
+/* Room for the pieces of the first argument along the axis. An empty tensor can have any number. */
+static keel_status start_pieces(keel_frame *f, int64_t count, keel_value **pieces) {
+    if (count >= KEEL_MAX_ENTRIES) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE, "%" PRId64 " pieces are too many for a list",
+                         count);
+    }
+    *pieces = keel_scratch(f->cx, (size_t)count, sizeof **pieces);
+    return *pieces != NULL ? KEEL_OK : KEEL_ERROR_MEMORY;
+}
+
+static keel_status return_pieces(keel_frame *f, const keel_value *pieces, int64_t count) {
+    return keel_return(f, keel_retain(f->cx, keel_items(KEEL_KIND_LIST, pieces, (size_t)count)));
+}
+
+static keel_status unbind(keel_frame *f) {
+    int64_t axis = f->args[1].integer;
+    TRY(axis_require(f->cx, &axis, f->in[0]->rank));
+    int64_t count = f->in[0]->shape[axis];
+    keel_value *pieces = NULL;
+    TRY(start_pieces(f, count, &pieces));
+    for (int64_t i = 0; i < count; i++) {
+        range position = range_at(i);
+        pieces[i] = keel_tensor_value(window(f->cx, f->args[0].tensor, axis, &position, 1));
+        TRY(keel_check(pieces[i]));
+    }
+    return return_pieces(f, pieces, count);
+}
+
+DEFINE_OP(unbind, .doc = "A list with a view of each position along an axis.",
+          .places = KEEL_EVERYWHERE,
+          .params = KEEL_PARAMS({"input", KEEL_PARAM_TENSOR},
+                                {"axis", KEEL_PARAM_AXIS, KEEL_DEFAULT_INT(0)}),
+          .compose = unbind);
+
+/* Cuts the first argument into pieces of `sizes`, or if that is NULL of `rest` each. A size of -1
+ * stands for `rest` too. */
+static keel_status cut_pieces(keel_frame *f, int64_t count, const int64_t *sizes, int64_t rest) {
+    keel_value *pieces = NULL;
+    TRY(start_pieces(f, count, &pieces));
+    for (int64_t i = 0, start = 0; i < count; i++) {
+        int64_t size = sizes == NULL || sizes[i] == -1 ? rest : sizes[i];
+        pieces[i] =
+            CALL(f, clone, narrow(f->cx, f->args[0].tensor, f->args[2].integer, start, size));
+        TRY(keel_check(pieces[i]));
+        start += size;
+    }
+    return return_pieces(f, pieces, count);
+}
+
+static keel_status chunk(keel_frame *f) {
+    TRY(axis_require(f->cx, &f->args[2].integer, f->in[0]->rank));
+    int64_t extent = f->in[0]->shape[f->args[2].integer];
+    int64_t count = f->args[1].integer;
+    if (count <= 0 || extent % count != 0) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE,
+                         "an axis of extent %" PRId64 " cannot be cut into %" PRId64
+                         " equal pieces",
+                         extent, count);
+    }
+    return cut_pieces(f, count, NULL, extent / count);
+}
+
+DEFINE_OP(chunk, .doc = "A list of copies of equal pieces along an axis.",
+          .places = KEEL_EVERYWHERE,
+          .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"chunks", KEEL_PARAM_INT},
+                                {"axis", KEEL_PARAM_AXIS, KEEL_DEFAULT_INT(0)}),
+          .compose = chunk);
+
+static keel_status split_sections(keel_frame *f) {
+    TRY(axis_require(f->cx, &f->args[2].integer, f->in[0]->rank));
+    keel_value sizes = f->args[1];
+    int64_t extent = f->in[0]->shape[f->args[2].integer];
+    int64_t rest = extent;
+    bool open = false;
+    for (size_t i = 0; i < sizes.count && rest >= 0; i++) {
+        if (sizes.ints[i] == -1 && !open) {
+            open = true;
+        } else {
+            rest = sizes.ints[i] < 0 ? -1 : rest - sizes.ints[i];
+        }
+    }
+    if (rest < 0 || (rest > 0 && !open)) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE,
+                         "sections %s do not make up an axis of extent %" PRId64,
+                         INTS_TEXT(sizes.ints, sizes.count), extent);
+    }
+    return cut_pieces(f, (int64_t)sizes.count, sizes.ints, rest);
+}
+
+static DEFINE_OP(split_sections,
+                 .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR},
+                                       {"num_or_sections", KEEL_PARAM_INTS},
+                                       {"axis", KEEL_PARAM_INT}),
+                 .compose = split_sections);
+
+/* 2 and [2] differ here, so the argument is taken as given. */
+static keel_status split(keel_frame *f) {
+    const keel_op *op = f->args[1].kind == KEEL_KIND_INT ? &keel_op_chunk : &keel_op_split_sections;
+    return keel_return(f, keel_call(f->cx, op, f->args, 3, NULL));
+}
+
+DEFINE_OP(split,
+          .doc = "A list of copies of pieces along an axis: a number of equal ones, or those of "
+                 "the sizes listed, of which one may be -1.",
+          .places = KEEL_EVERYWHERE,
+          .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"num_or_sections", KEEL_PARAM_DATA},
+                                {"axis", KEEL_PARAM_AXIS, KEEL_DEFAULT_INT(0)}),
+          .compose = split);
