@@ -56,7 +56,7 @@ keel_array array_from_list(keel_context *cx, keel_value list) {
 
 keel_value array_to_list(keel_context *cx, const array *self) {
     keel_scope scope = keel_scope_open(cx);
-    if (keel_check((keel_tensor){scope.bits}) != KEEL_OK) {
+    if (keel_check(scope) != KEEL_OK) {
         return keel_failed(cx->status);
     }
     keel_value *items = keel_scratch(cx, self->count, sizeof *items);

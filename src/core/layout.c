@@ -82,6 +82,19 @@ bool layout_same_shape(const keel_layout *a, const keel_layout *b) {
     return same;
 }
 
+keel_status layout_check_fits(keel_context *cx, const keel_layout *result,
+                              const keel_layout *target) {
+    if (result->dtype != target->dtype) {
+        return keel_fail(cx, KEEL_ERROR_TYPE, "a %s result cannot be written into %s",
+                         keel_dtype_name(result->dtype), keel_dtype_name(target->dtype));
+    }
+    if (!layout_same_shape(result, target)) {
+        return keel_fail(cx, KEEL_ERROR_VALUE, "a result of shape %s cannot be written into %s",
+                         SHAPE_TEXT(result), SHAPE_TEXT(target));
+    }
+    return KEEL_OK;
+}
+
 /* The addresses [*begin, *end) that a tensor's layout spans. */
 static void address_range(const keel_layout *layout, uintptr_t *begin, uintptr_t *end) {
     int64_t lowest = 0;

@@ -26,6 +26,10 @@ KEEL_MUST_USE bool layout_reach(const keel_layout *layout, int64_t *lowest, int6
 
 bool layout_same_shape(const keel_layout *a, const keel_layout *b);
 
+/* A ValueError or TypeError unless `result` can replace the elements of `target`. */
+KEEL_MUST_USE keel_status layout_check_fits(keel_context *cx, const keel_layout *result,
+                                            const keel_layout *target);
+
 /* Whether the address ranges meet, and whether two positions may be one element. Both may say
  * true of interleaved layouts that share nothing. */
 bool layouts_overlap(const keel_layout *a, const keel_layout *b);

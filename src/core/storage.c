@@ -108,8 +108,7 @@ storage *storage_from_share(keel_context *cx, share *shared) {
     return bytes;
 }
 
-storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only,
-                      void (*release)(void *owner), void *owner) {
+storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only) {
     share *shared = share_new(cx);
     if (shared == NULL) {
         return NULL;
@@ -119,12 +118,13 @@ storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only,
     shared->read_only = read_only;
     shared->foreign = true;
     storage *bytes = storage_from_share(cx, shared);
-    if (bytes != NULL) {
-        shared->release = release;
-        shared->owner = owner;
-    }
     share_release(shared);
     return bytes;
+}
+
+void storage_set_owner(storage *bytes, void (*release)(void *owner), void *owner) {
+    bytes->share->release = release;
+    bytes->share->owner = owner;
 }
 
 void *keel_scratch(keel_context *cx, size_t count, size_t size) {

@@ -28,11 +28,12 @@ static inline void storage_written(const keel_context *cx, storage *bytes) {
     bytes->epoch += cx->recording;
 }
 
-/* Wraps another library's bytes. On success `release(owner)` is called exactly once, when the last
- * user has gone; it may be NULL, and must not call into the context. On failure it is not called.
- */
-KEEL_MUST_USE storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only,
-                                    void (*release)(void *owner), void *owner);
+/* Wraps another library's bytes. */
+KEEL_MUST_USE storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only);
+
+/* Has `release(owner)` called exactly once, when the last user of wrapped bytes has gone. It must
+ * not call into the context. */
+void storage_set_owner(storage *bytes, void (*release)(void *owner), void *owner);
 
 /* A new reference to the storage's bytes, for an export. */
 KEEL_MUST_USE share *storage_share(keel_context *cx, storage *bytes);

@@ -50,7 +50,8 @@ ALWAYS_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64
 }
 
 ALWAYS_INLINE void copy_rows(tile to, tile from, int64_t rows, int64_t columns, int64_t size) {
-    bool transposing = size == 4 && to.column_stride == 1 && from.row_stride == 1;
+    bool transposing =
+        size == 4 && to.column_stride == 1 && from.row_stride == 1 && from.column_stride != 0;
     int64_t quad_rows = transposing ? rows - rows % 4 : 0;
     int64_t quad_columns = columns - columns % 4;
     for (int64_t row = 0; row < quad_rows; row += 4) {

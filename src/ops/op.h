@@ -34,6 +34,10 @@ static inline tensor *tensor_argument(const keel_frame *f, size_t param) {
 /* Gives the result the rank and shape of `like`. */
 void set_out_shape(keel_frame *f, const keel_layout *like);
 
+/* The parameters of most ops of one or two operands. */
+#define X_PARAM(flags) {"x", KEEL_PARAM_OPERAND, flags}
+#define Y_PARAM(flags) {"y", KEEL_PARAM_OPERAND, flags}
+
 /* Shape rules: that of the first tensor, and that which all tensors broadcast to. */
 keel_status infer_same(keel_frame *f);
 keel_status infer_broadcast(keel_frame *f);

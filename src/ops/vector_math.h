@@ -21,4 +21,7 @@ typedef enum math_function {
 void math_apply(keel_isa isa, math_function function, keel_dtype dtype, void *out, const void *in,
                 size_t count);
 
+void math_pow(keel_isa isa, keel_dtype dtype, void *out, const void *base, const void *exponent,
+              size_t count);
+
 #endif

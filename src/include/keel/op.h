@@ -41,6 +41,7 @@ enum keel_param_flags {
     KEEL_PACKED = 1 << 2,    /* rules get it contiguous; an operand, in the frame's `work` dtype */
     KEEL_OR_NUMBER = 1 << 3, /* an operand that may be a number, which rules see as 0-d */
     KEEL_OR_NONE = 1 << 4,   /* None is accepted, as it is wherever it is the default */
+    KEEL_SPREAD = 1 << 5,    /* INTS that may come as separate arguments: x.reshape(2, 3) */
 };
 
 typedef struct keel_param {
@@ -82,7 +83,8 @@ enum keel_op_flags {
     /* How operands are promoted. */
     KEEL_SAME_DTYPE = 1 << 0,    /* tensor operands must agree */
     KEEL_INTS_TO_FLOAT = 1 << 1, /* integers and bools compute as float32 */
-    KEEL_WIDENS = 1 << 2,        /* `work` is float32 for halves, int32 for bools and small ints */
+    KEEL_WIDENS = 1 << 2,        /* `work` is float32 for halves, int32 for bools and small ints;
+ a number beside a half operand stays a float32 */
 
     /* What the kernel does. Either lets an in-place form write straight into its target, so the
      * kernel must not fail once it has written. */
@@ -130,6 +132,9 @@ typedef struct keel_gradient {
     const keel_op *op;
     keel_tensor grad;       /* of the result, with the result's shape and dtype */
     const keel_value *args; /* as bound, with None for tensors */
+    /* This input's gradient so far, or an empty handle. A rule that touches few elements may add
+     * to it in place and return it. */
+    keel_tensor total;
     /* These start as zero and last while one call's inputs are visited, in rising order. */
     keel_tensor shared;
     int64_t scratch[2];
@@ -169,6 +174,11 @@ struct keel_op {
      * over broadcast axes and casts. Without a rule, the result has no gradient. */
     keel_tensor (*grad)(keel_gradient *g, size_t input);
 };
+
+/* The parameter that in[input] belongs to. */
+static inline const keel_param *keel_input_param(const keel_op *op, size_t input) {
+    return &op->params[op->params[0].type == KEEL_PARAM_TENSORS ? 0 : input];
+}
 
 /* Sets a composite's result and returns its status. Text or items must be retained first. */
 #define keel_return(f, x) keel_return_value(f, KEEL_VALUE(x))

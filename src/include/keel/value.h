@@ -99,6 +99,7 @@ KEEL_CONSTRUCTOR_(keel_items, (keel_kind kind, const keel_value *items, size_t c
                   items = items)
 KEEL_CONSTRUCTOR_(keel_tensor_value, (keel_tensor tensor), KEEL_KIND_TENSOR, 0, tensor = tensor)
 KEEL_CONSTRUCTOR_(keel_array_value, (keel_array array), KEEL_KIND_ARRAY, 0, array = array)
+KEEL_CONSTRUCTOR_(keel_scope_value, (keel_scope scope), KEEL_KIND_OBJECT, 0, handle = scope.bits)
 KEEL_CONSTRUCTOR_(keel_failed, (keel_status status), KEEL_KIND_FAILED, 0, handle = (uint64_t)status)
 
 static inline keel_value keel_identity(keel_value value) { return value; }
@@ -116,6 +117,7 @@ static inline bool keel_is(keel_value value, const char *text) {
         keel_value: keel_identity,                                                                 \
         keel_tensor: keel_tensor_value,                                                            \
         keel_array: keel_array_value,                                                              \
+        keel_scope: keel_scope_value,                                                              \
         keel_dtype: keel_type,                                                                     \
         bool: keel_bool,                                                                           \
         float: keel_float,                                                                         \
@@ -173,7 +175,7 @@ KEEL_API KEEL_MUST_USE keel_status keel_value_keep(keel_context *cx, keel_value 
 KEEL_API bool keel_value_same(const keel_context *cx, keel_value x, keel_value y);
 
 /* A scope releases every handle made since it was opened, inner scopes included. If it could not
- * be opened, closing it returns that failure and releases nothing. */
+ * be opened, keel_check and closing it return that failure, and nothing is released. */
 KEEL_API KEEL_MUST_USE keel_scope keel_scope_open(keel_context *cx);
 KEEL_API keel_status keel_scope_close(keel_context *cx, keel_scope scope);
 

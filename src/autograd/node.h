@@ -1,0 +1,43 @@
+/* A node of the graph: one call of an op, or a leaf. */
+#ifndef KEEL_AUTOGRAD_NODE_H
+#define KEEL_AUTOGRAD_NODE_H
+
+#include "autograd/graph.h"
+
+typedef struct keel_node node;
+
+/* What a node knows of one input, or of its output. */
+typedef struct port {
+    node *source;   /* owned: where the input's gradient goes, or NULL */
+    storage *saved; /* owned, or NULL */
+    uint64_t version;
+    int64_t offset;
+    keel_dtype dtype;
+    int rank;
+    const int64_t *shape; /* NULL if there was no tensor; followed by the strides, if saved */
+} port;
+
+/* One allocation: this, the inputs, the arguments and the integers that they point to. */
+struct keel_node {
+    history history;
+    const keel_op *op; /* NULL for a leaf */
+    const keel_value *args;
+    bool released; /* its saved values are gone */
+
+    /* For the one walk that is running, so that walks need neither memory nor recursion. */
+    bool visited;
+    bool wanted; /* its gradient is a result of the walk */
+    bool feeds;  /* one of its sources is wanted, or feeds */
+    node *link;
+    size_t cursor;
+    keel_tensor gradient;
+
+    port output;
+    size_t count;
+    port inputs[];
+};
+
+/* Frees the saved values, and makes any later pass through the node an error. */
+void node_release_saved(keel_context *cx, node *self);
+
+#endif

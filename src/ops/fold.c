@@ -1,0 +1,221 @@
+#include "ops/fold.h"
+
+#include "core/parallel.h"
+#include "ops/elementwise.h"
+
+enum {
+    LANES = 64,        /* independent partial results, enough to fill the widest registers */
+    ROW_BLOCK = 1024,  /* elements of a row that are folded in one go */
+    COLUMN_BLOCK = 16, /* rows that are folded in one go down a column */
+    COLUMN_WIDTH = 1024,
+};
+
+typedef struct folders {
+    /* Folds `rows` adjacent rows of at most ROW_BLOCK elements. */
+    void (*across[ISA_COUNT])(void *out, const void *in, int64_t rows, int64_t length);
+    /* Folds `rows` rows, `stride` apart, into the `width` results that `out` already has. */
+    void (*down[ISA_COUNT])(void *out, const void *in, int64_t rows, int64_t width, int64_t stride);
+} folders;
+
+#define COMBINE(into, value, expression)                                                           \
+    do {                                                                                           \
+        T a = (into);                                                                              \
+        T b = (value);                                                                             \
+        (into) = (T)(expression);                                                                  \
+    } while (0)
+
+#define COMBINE_ALL(into, values, count, expression)                                               \
+    VECTOR_LOOP                                                                                    \
+    for (int64_t lane = 0; lane < (count); lane++) {                                               \
+        COMBINE((into)[lane], (values)[lane], expression);                                         \
+    }
+
+#define FOLDER_FOR(isa, name, type, twin, expression)                                              \
+    TARGET_##isa static void name##_across_##isa(void *out, const void *in, int64_t rows,          \
+                                                 int64_t length) {                                 \
+        typedef type T;                                                                            \
+        typedef twin U __attribute__((unused));                                                    \
+        for (int64_t row = 0; row < rows; row++) {                                                 \
+            const T *x = (const T *)in + row * length;                                             \
+            T result = x[0];                                                                       \
+            int64_t done = 1;                                                                      \
+            if (length >= LANES / 4) {                                                             \
+                T lanes[LANES];                                                                    \
+                done = length >= LANES ? LANES : LANES / 4;                                        \
+                if (length >= LANES) {                                                             \
+                    memcpy(lanes, x, sizeof lanes);                                                \
+                    for (; length - done >= LANES; done += LANES) {                                \
+                        COMBINE_ALL(lanes, x + done, LANES, expression)                            \
+                    }                                                                              \
+                    COMBINE_ALL(lanes, lanes + LANES / 2, LANES / 2, expression)                   \
+                    COMBINE_ALL(lanes, lanes + LANES / 4, LANES / 4, expression)                   \
+                } else {                                                                           \
+                    memcpy(lanes, x, sizeof lanes / 4);                                            \
+                }                                                                                  \
+                for (; length - done >= LANES / 4; done += LANES / 4) {                            \
+                    COMBINE_ALL(lanes, x + done, LANES / 4, expression)                            \
+                }                                                                                  \
+                COMBINE_ALL(lanes, lanes + 8, 8, expression)                                       \
+                COMBINE_ALL(lanes, lanes + 4, 4, expression)                                       \
+                COMBINE_ALL(lanes, lanes + 2, 2, expression)                                       \
+                result = lanes[0];                                                                 \
+                COMBINE(result, lanes[1], expression);                                             \
+            }                                                                                      \
+            for (; done < length; done++) {                                                        \
+                COMBINE(result, x[done], expression);                                              \
+            }                                                                                      \
+            ((T *)out)[row] = result;                                                              \
+        }                                                                                          \
+    }                                                                                              \
+    TARGET_##isa static void name##_down_##isa(void *out, const void *in, int64_t rows,            \
+                                               int64_t width, int64_t stride) {                    \
+        typedef type T;                                                                            \
+        typedef twin U __attribute__((unused));                                                    \
+        for (int64_t row = 0; row < rows; row++) {                                                 \
+            COMBINE_ALL((T *)out, (const T *)in + row * stride, width, expression)                 \
+        }                                                                                          \
+    }
+
+#define FOLDER(name, type, twin, expression)                                                       \
+    FOR_EACH_ISA_WITH(FOLDER_FOR, name, type, twin, expression)                                    \
+    static const folders name = {BY_ISA(name##_across), BY_ISA(name##_down)};
+
+#define NUMBER_FOLDERS(name, expression)                                                           \
+    FOLDER(name##_i32, int32_t, uint32_t, expression)                                              \
+    FOLDER(name##_i64, int64_t, uint64_t, expression)                                              \
+    FOLDER(name##_f32, float, float, expression)                                                   \
+    FOLDER(name##_f64, double, double, expression)
+
+#define NUMBER_ENTRIES(name)                                                                       \
+    [KEEL_INT32] = &name##_i32, [KEEL_INT64] = &name##_i64, [KEEL_FLOAT32] = &name##_f32,          \
+    [KEEL_FLOAT64] = &name##_f64
+
+NUMBER_FOLDERS(sum, (U)a + (U)b)
+NUMBER_FOLDERS(product, (U)a *(U)b)
+NUMBER_FOLDERS(maximum, GREATER(a, b))
+NUMBER_FOLDERS(minimum, LESSER(a, b))
+FOLDER(maximum_bool, uint8_t, uint8_t, GREATER(a, b))
+FOLDER(minimum_bool, uint8_t, uint8_t, LESSER(a, b))
+
+static const folders *const by_kind[][KEEL_FLOAT64 + 1] = {
+    [FOLD_SUM] = {NUMBER_ENTRIES(sum)},
+    [FOLD_PRODUCT] = {NUMBER_ENTRIES(product)},
+    [FOLD_MAXIMUM] = {NUMBER_ENTRIES(maximum), [KEEL_BOOL] = &maximum_bool},
+    [FOLD_MINIMUM] = {NUMBER_ENTRIES(minimum), [KEEL_BOOL] = &minimum_bool},
+};
+
+void fold_rows(keel_isa isa, fold_kind kind, keel_dtype dtype, void *out, const void *in,
+               int64_t rows, int64_t length) {
+    if (length <= ROW_BLOCK) {
+        by_kind[kind][dtype]->across[isa](out, in, rows, length);
+        return;
+    }
+    int64_t size = (int64_t)keel_dtype_size(dtype);
+    int64_t half = length / 2;
+    for (int64_t row = 0; row < rows; row++) {
+        const char *x = (const char *)in + row * length * size;
+        _Alignas(double) char halves[2 * sizeof(double)];
+        fold_rows(isa, kind, dtype, halves, x, 1, half);
+        fold_rows(isa, kind, dtype, halves + size, x + half * size, 1, length - half);
+        fold_rows(isa, kind, dtype, (char *)out + row * size, halves, 1, 2);
+    }
+}
+
+/* One pass from [outer, extent, inner] to [outer, blocks, inner]. */
+typedef struct stage {
+    keel_isa isa;
+    const folders *fold;
+    keel_dtype given, work;
+    const char *in;
+    char *out;
+    axis_split split;
+    int64_t blocks;
+} stage;
+
+/* `count` input elements, at most 1024, in the work dtype. */
+static const void *fetch(const stage *s, void *buffer, int64_t first, int64_t count) {
+    const char *from = s->in + (size_t)first * keel_dtype_size(s->given);
+    if (s->given == s->work) {
+        return from;
+    }
+    cast_elements(s->isa, buffer, s->work, from, s->given, (size_t)count);
+    return buffer;
+}
+
+/* An item is one block of a row. Short rows are taken many at a time. */
+static void fold_across(const void *job, int64_t begin, int64_t end) {
+    const stage *s = job;
+    double buffer[ROW_BLOCK];
+    int64_t extent = s->split.extent;
+    for (int64_t item = begin, rows = 1; item < end; item += rows) {
+        int64_t start = item % s->blocks * ROW_BLOCK;
+        int64_t length = min_i64(extent - start, ROW_BLOCK);
+        rows = s->blocks == 1 ? min_i64(end - item, ROW_BLOCK / length) : 1;
+        s->fold->across[s->isa](s->out + (size_t)item * keel_dtype_size(s->work),
+                                fetch(s, buffer, item / s->blocks * extent + start, rows * length),
+                                rows, length);
+    }
+}
+
+/* An item is one block of rows, at most COLUMN_WIDTH wide. */
+static void fold_down(const void *job, int64_t begin, int64_t end) {
+    const stage *s = job;
+    double buffer[COLUMN_WIDTH];
+    int64_t inner = s->split.inner;
+    int64_t strips = divide_up(inner, COLUMN_WIDTH);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t block = item / strips;
+        int64_t column = item % strips * COLUMN_WIDTH;
+        int64_t width = min_i64(inner - column, COLUMN_WIDTH);
+        int64_t start = block % s->blocks * COLUMN_BLOCK;
+        int64_t rows = min_i64(s->split.extent - start, COLUMN_BLOCK);
+        int64_t first = (block / s->blocks * s->split.extent + start) * inner + column;
+        char *out = s->out + (size_t)(block * inner + column) * keel_dtype_size(s->work);
+        memcpy(out, fetch(s, buffer, first, width), (size_t)width * keel_dtype_size(s->work));
+        int64_t step = s->given == s->work ? rows : 1;
+        for (int64_t row = 1; row < rows; row += step) {
+            s->fold->down[s->isa](out, fetch(s, buffer, first + row * inner, width),
+                                  min_i64(step, rows - row), width, inner);
+        }
+    }
+}
+
+/* Folds the stage's extent down to one. The last pass goes to `out`, if that is not NULL. */
+static keel_status fold_extent(keel_context *cx, stage *s, void *out) {
+    do {
+        axis_split *split = &s->split;
+        s->blocks = divide_up(split->extent, split->inner == 1 ? ROW_BLOCK : COLUMN_BLOCK);
+        int64_t items = split->outer * s->blocks;
+        s->out = out != NULL && s->blocks == 1
+                     ? out
+                     : keel_scratch(cx, (size_t)(items * split->inner), keel_dtype_size(s->work));
+        if (s->out == NULL) {
+            return KEEL_ERROR_MEMORY;
+        }
+        items *= divide_up(split->inner, COLUMN_WIDTH);
+        parallel_for(cx, items, split->outer * split->extent * split->inner / items,
+                     split->inner == 1 ? fold_across : fold_down, s);
+        s->in = s->out;
+        s->given = s->work;
+        split->extent = s->blocks;
+    } while (s->blocks > 1);
+    return KEEL_OK;
+}
+
+keel_status fold_axes(keel_context *cx, fold_kind kind, keel_dtype work, void *out,
+                      const keel_layout *in, uint32_t axes) {
+    stage s = {cx->isa, by_kind[kind][work], in->dtype, work, in->data, .split = {in->count, 1, 1}};
+    /* Each run of reduced axes is one extent. An axis of extent 1 does not end a run. */
+    for (int axis = in->rank; axis-- > 0;) {
+        bool reduced = (axes >> axis & 1) != 0;
+        if (!reduced && in->shape[axis] > 1 && s.split.extent > 1) {
+            if ((axes & ((UINT32_C(1) << axis) - 1)) == 0) {
+                break;
+            }
+            TRY(fold_extent(cx, &s, NULL));
+        }
+        s.split.outer /= in->shape[axis];
+        *(reduced ? &s.split.extent : &s.split.inner) *= in->shape[axis];
+    }
+    return fold_extent(cx, &s, out);
+}

@@ -1,0 +1,43 @@
+/* One call on its way through dispatch: bind, promote, then run or write in place. */
+#ifndef KEEL_REGISTRY_CALL_H
+#define KEEL_REGISTRY_CALL_H
+
+#include "core/cast.h"
+#include "core/tensor.h"
+
+#include <keel/op.h>
+
+#define CALL_MAX_NUMBERS 3
+
+typedef struct call {
+    keel_frame frame;
+    size_t params;
+    tensor **tensors; /* beside frame.in: the arguments themselves, NULL for numbers */
+
+    /* Room for what the frame points at. Longer lists go to scratch memory. */
+    tensor *tensor_slots[KEEL_MAX_PARAMS];
+    const keel_layout *layout_slots[KEEL_MAX_PARAMS];
+    keel_layout numbers[CALL_MAX_NUMBERS];
+    element number_values[CALL_MAX_NUMBERS];
+    int64_t ints[4 * KEEL_MAX_RANK];
+    size_t ints_used;
+} call;
+
+/* Why dispatch could not rely on a descriptor, as in "the op has ...", or NULL if it can. */
+const char *op_fault(const keel_op *op);
+
+/* Matches validated arguments to parameters and brings each to its canonical form. */
+KEEL_MUST_USE keel_status call_bind(call *c, const keel_value *args, size_t count,
+                                    const char *const *names);
+
+/* Sets the frame's dtypes, and gives operands that are numbers their layouts. */
+KEEL_MUST_USE keel_status call_promote(call *c);
+
+/* Runs the op's rules and sets the frame's result. If `target` is not NULL, the kernel writes
+ * there instead of into a new tensor. */
+KEEL_MUST_USE keel_status call_run(call *c, tensor *target);
+
+/* Runs an in-place op. */
+KEEL_MUST_USE keel_status call_in_place(call *c);
+
+#endif

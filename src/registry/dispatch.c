@@ -1,0 +1,188 @@
+/* The one road to an op's rules. */
+#include "registry/call.h"
+
+#include "autograd/graph.h"
+#include "core/loop.h"
+#include "core/value.h"
+
+#include <math.h>
+
+enum { MAX_CALL_DEPTH = 32 };
+
+/* Hands a tensor to the call's scope. Returns it, or NULL. */
+static tensor *in_scope(keel_context *cx, tensor *x) {
+    return keel_check(tensor_handle(cx, x)) == KEEL_OK ? x : NULL;
+}
+
+static keel_status pack_inputs(call *c) {
+    keel_frame *f = &c->frame;
+    for (size_t i = 0; i < f->in_count; i++) {
+        const keel_param *param = keel_input_param(f->op, i);
+        if (c->tensors[i] == NULL || (param->flags & KEEL_PACKED) == 0) {
+            continue;
+        }
+        keel_dtype dtype = param->type == KEEL_PARAM_TENSOR ? f->in[i]->dtype : f->work;
+        if (!f->in[i]->contiguous || f->in[i]->dtype != dtype) {
+            const tensor *packed = in_scope(f->cx, tensor_copy(f->cx, c->tensors[i], dtype));
+            if (packed == NULL) {
+                return f->cx->status;
+            }
+            f->in[i] = &packed->layout;
+        }
+    }
+    return KEEL_OK;
+}
+
+static const keel_layout *find_empty_input(const keel_frame *f) {
+    for (size_t i = 0; i < f->in_count; i++) {
+        if (f->in[i] != NULL && f->in[i]->count == 0) {
+            return f->in[i];
+        }
+    }
+    return NULL;
+}
+
+/* Fills `out`, and calls the kernel only if it has elements to work on. */
+static keel_status compute(keel_frame *f) {
+    if (f->out.count == 0) {
+        return KEEL_OK;
+    }
+    const keel_layout *empty = find_empty_input(f);
+    if (empty == NULL || f->op->empty == KEEL_EMPTY_KERNEL) {
+        return f->op->kernel(f);
+    }
+    if ((f->op->flags & KEEL_UPDATES) != 0) {
+        return KEEL_OK;
+    }
+    if (f->op->empty == KEEL_EMPTY_REFUSED) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE, "has no result for an empty input of shape %s",
+                         SHAPE_TEXT(empty));
+    }
+    element identity;
+    TRY(element_set(f->cx, &identity, f->out.dtype,
+                    f->op->empty == KEEL_EMPTY_NAN ? keel_float(NAN)
+                                                   : keel_int(f->op->empty == KEEL_EMPTY_ONE)));
+    loop_fill(f->cx, &f->out, &identity);
+    return KEEL_OK;
+}
+
+/* Sets the result, and gives it its LoD and its place in the graph. */
+static keel_status finish(call *c, tensor *result) {
+    keel_frame *f = &c->frame;
+    TRY(keel_return(f, tensor_handle(f->cx, result)));
+    const tensor *first = f->in_count > 0 ? c->tensors[0] : NULL;
+    lod *inherited = (f->op->flags & KEEL_KEEPS_LOD) != 0 && first != NULL ? first->lod : NULL;
+    if (inherited != NULL && lod_fits(inherited, &result->layout)) {
+        result->lod = object_retain(inherited);
+    }
+    return f->cx->recording && f->op->grad != NULL ? graph_record(f, c->params, c->tensors, result)
+                                                   : KEEL_OK;
+}
+
+static keel_status run_kernel(call *c, tensor *target) {
+    keel_frame *f = &c->frame;
+    keel_context *cx = f->cx;
+    TRY(pack_inputs(c));
+    f->out.dtype = f->dtype;
+    f->out.rank = 0;
+    TRY(f->op->infer(f));
+    if (target != NULL) {
+        TRY(layout_check_fits(cx, &f->out, &target->layout));
+        f->out = target->layout;
+        return compute(f);
+    }
+    keel_dtype dtype = f->out.dtype;
+    bool wide = dtype == f->dtype && (f->op->flags & KEEL_ELEMENTWISE) == 0;
+    tensor *result = tensor_new(cx, wide ? f->work : dtype, f->out.rank, f->out.shape);
+    if (result == NULL) {
+        return cx->status;
+    }
+    f->out = result->layout;
+    if ((f->op->flags & KEEL_UPDATES) != 0) {
+        loop_copy(cx, &f->out, f->in[0]);
+    }
+    keel_status status = compute(f);
+    if (status != KEEL_OK) {
+        object_release(cx, result);
+        return status;
+    }
+    if (result->layout.dtype != dtype) {
+        tensor *narrow = tensor_copy(cx, result, dtype);
+        object_release(cx, result);
+        result = narrow;
+    }
+    return finish(c, result);
+}
+
+static keel_status run_view(call *c) {
+    keel_frame *f = &c->frame;
+    const tensor *source = c->tensors[0];
+    f->out = source->layout;
+    f->offset = 0;
+    TRY(f->op->view(f));
+    int64_t offset = 0;
+    if (!checked_add(tensor_offset(source), f->offset, &offset)) {
+        offset = -1;
+    }
+    return finish(c, tensor_view(f->cx, source->storage, &f->out, offset));
+}
+
+keel_status call_run(call *c, tensor *target) {
+    const keel_op *op = c->frame.op;
+    if (op->compose != NULL) {
+        return op->compose(&c->frame);
+    }
+    return op->view != NULL ? run_view(c) : run_kernel(c, target);
+}
+
+static keel_status dispatch(call *c, const keel_value *args, size_t count,
+                            const char *const *names) {
+    keel_frame *f = &c->frame;
+    if (f->cx->depth > MAX_CALL_DEPTH) {
+        return keel_fail(f->cx, KEEL_ERROR_RUNTIME, "ops call ops more than %d deep",
+                         MAX_CALL_DEPTH);
+    }
+    for (size_t i = 0; i < count; i++) {
+        TRY(value_validate(f->cx, args[i]));
+    }
+    TRY(call_bind(c, args, count, names));
+    TRY(call_promote(c));
+    return f->op->in_place ? call_in_place(c) : call_run(c, NULL);
+}
+
+/* The status of the first failed argument, which is passed on with its message intact. */
+static keel_status failure_among(const keel_value *args, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        TRY(keel_check(args[i]));
+    }
+    return KEEL_OK;
+}
+
+keel_value keel_call(keel_context *cx, const keel_op *op, const keel_value *args, size_t count,
+                     const char *const *names) {
+    keel_status status = failure_among(args, count);
+    if (status != KEEL_OK) {
+        cx->status = status;
+        return keel_failed(status);
+    }
+    if (op == NULL) {
+        return keel_failed(keel_fail(cx, KEEL_ERROR_VALUE, "there is no such op"));
+    }
+    call c; /* large, and filled in stage by stage */
+    c.frame.cx = cx;
+    c.frame.op = op;
+    c.frame.result = keel_none();
+    keel_scope scope = keel_scope_open(cx);
+    status = keel_check(scope);
+    if (status == KEEL_OK) {
+        cx->depth++;
+        status = dispatch(&c, args, count, names);
+        cx->depth--;
+    }
+    keel_value result =
+        keel_scope_return(cx, scope, status == KEEL_OK ? c.frame.result : keel_failed(status));
+    if (result.kind == KEEL_KIND_FAILED && cx->depth == 0) {
+        return keel_failed(keel_fail(cx, keel_check(result), "%s: %s", op->name, keel_error(cx)));
+    }
+    return result;
+}
