@@ -155,8 +155,8 @@ static const char *obstacle(const keel_context *cx, const source *from, bool swa
 
 static tensor *wrap(keel_context *cx, const source *from, const keel_layout *elements,
                     bool read_only) {
-    storage *bytes = storage_wrap(cx, (char *)elements->data + from->lowest, (size_t)from->span,
-                                  read_only, NULL, NULL);
+    storage *bytes =
+        storage_wrap(cx, (char *)elements->data + from->lowest, (size_t)from->span, read_only);
     if (bytes == NULL) {
         return NULL;
     }
@@ -191,14 +191,7 @@ keel_tensor keel_import_buffer(keel_context *cx, const keel_buffer *buffer, keel
     /* The owner comes last, so that no failure can release it. */
     if (x != NULL && keel_check(result) == KEEL_OK && owner != NULL && owner->release != NULL) {
         if (x->storage->foreign) {
-            storage *owned = storage_wrap(cx, x->storage->data, x->storage->size, buffer->read_only,
-                                          owner->release, owner->user);
-            if (owned == NULL) {
-                keel_release(cx, result);
-                return keel_failed(KEEL_ERROR_MEMORY).tensor;
-            }
-            object_release(cx, x->storage);
-            x->storage = owned;
+            storage_set_owner(x->storage, owner->release, owner->user);
         } else {
             owner->release(owner->user);
         }
