@@ -48,7 +48,8 @@ DEFINE_OP(full_like, .doc = "A tensor with the shape and dtype of x and one valu
                              dtype_or(f->args[1], f->dtype));                                      \
     }                                                                                              \
     DEFINE_OP(id, .doc = "A tensor of " contents ".", .places = CREATES,                           \
-              .params = KEEL_PARAMS({"shape", KEEL_PARAM_SHAPE}, DTYPE_PARAM(KEEL_COMPUTABLE)),    \
+              .params = KEEL_PARAMS({"shape", KEEL_PARAM_SHAPE, KEEL_SPREAD},                      \
+                                    DTYPE_PARAM(KEEL_COMPUTABLE)),                                 \
               .compose = (id));                                                                    \
     DEFINE_OP(id##_like, .doc = "A tensor with the shape and dtype of x, of " contents ".",        \
               .places = CREATES, .dtypes = KEEL_COMPUTABLE,                                        \

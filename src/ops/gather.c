@@ -220,7 +220,7 @@ static keel_status one_hot_infer(keel_frame *f) {
                              max_i64(classes, 0));
         }
     }
-    layout_assign(&f->out, x);
+    f->out = *x;
     f->out.dtype = KEEL_FLOAT32;
     return layout_insert_axis(f->cx, &f->out, x->rank, classes);
 }

@@ -33,7 +33,7 @@ static keel_status concat_infer(keel_frame *f) {
 
 static keel_status stack_infer(keel_frame *f) {
     TRY(check_alike(f, -1));
-    layout_assign(&f->out, f->in[0]);
+    f->out = *f->in[0];
     return layout_insert_axis(f->cx, &f->out, f->args[1].integer, (int64_t)f->in_count);
 }
 

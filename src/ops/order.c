@@ -184,9 +184,9 @@ static void rank_parts(const void *job, int64_t begin, int64_t end) {
     const ranking *r = job;
     axis_split split = r->split;
     int64_t lanes = split.outer * split.inner;
-    int64_t share = divide_up(lanes, r->parts);
+    int64_t each = divide_up(lanes, r->parts);
     entry *entries = r->entries + begin * 2 * r->room;
-    for (int64_t lane = begin * share; lane < min_i64(end * share, lanes); lane++) {
+    for (int64_t lane = begin * each; lane < min_i64(end * each, lanes); lane++) {
         int64_t before = lane - lane % split.inner;
         int64_t origin = before * split.extent + (lane - before);
         if (r->wanted == 1) {

@@ -78,17 +78,15 @@ static keel_status return_uniform(keel_frame *f, keel_value shape, keel_dtype dt
 }
 
 #define DRAWS .places = KEEL_AT_TOP | KEEL_AT_TENSOR, .flags = KEEL_RANDOM
-#define SHAPE_AND_DTYPE                                                                            \
-    {"shape", KEEL_PARAM_SHAPE}, {                                                                 \
-        "dtype", KEEL_PARAM_DTYPE, .dtypes = KEEL_FLOATS, KEEL_DEFAULT_NONE                        \
-    }
+#define FLOAT_DTYPE {"dtype", KEEL_PARAM_DTYPE, .dtypes = KEEL_FLOATS, KEEL_DEFAULT_NONE}
 
 static keel_status draw_fractions(keel_frame *f) {
     return return_uniform(f, f->args[0], dtype_or(f->args[1], KEEL_FLOAT32), 0, 1, &f->cx->random);
 }
 
 DEFINE_OP(rand, .doc = "Random numbers, evenly spread over [0, 1).", DRAWS,
-          .params = KEEL_PARAMS(SHAPE_AND_DTYPE), .compose = draw_fractions);
+          .params = KEEL_PARAMS({"shape", KEEL_PARAM_SHAPE, KEEL_SPREAD}, FLOAT_DTYPE),
+          .compose = draw_fractions);
 
 static keel_status uniform(keel_frame *f) {
     uint64_t own = seeded_state(f->args[4].integer);
@@ -100,7 +98,8 @@ DEFINE_OP(uniform,
           .doc = "Random numbers, evenly spread over [min, max). A seed other than 0 serves for "
                  "this call alone.",
           DRAWS,
-          .params = KEEL_PARAMS(SHAPE_AND_DTYPE, {"min", KEEL_PARAM_FLOAT, KEEL_DEFAULT_FLOAT(0)},
+          .params = KEEL_PARAMS({"shape", KEEL_PARAM_SHAPE}, FLOAT_DTYPE,
+                                {"min", KEEL_PARAM_FLOAT, KEEL_DEFAULT_FLOAT(0)},
                                 {"max", KEEL_PARAM_FLOAT, KEEL_DEFAULT_FLOAT(1)},
                                 {"seed", KEEL_PARAM_INT, KEEL_DEFAULT_INT(0)}),
           .compose = uniform);
@@ -162,7 +161,8 @@ static keel_status randn(keel_frame *f) {
 }
 
 DEFINE_OP(randn, .doc = "Random numbers from the standard normal distribution.", DRAWS,
-          .params = KEEL_PARAMS(SHAPE_AND_DTYPE), .compose = randn);
+          .params = KEEL_PARAMS({"shape", KEEL_PARAM_SHAPE, KEEL_SPREAD}, FLOAT_DTYPE),
+          .compose = randn);
 
 typedef struct span {
     uint64_t state, low, count;

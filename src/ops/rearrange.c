@@ -3,7 +3,7 @@
 
 static keel_status flip_kernel(keel_frame *f) {
     keel_layout from = *f->in[0];
-    for (size_t i = 0; from.rank > 0 && i < f->args[1].count; i++) {
+    for (size_t i = 0; i < f->args[1].count; i++) {
         int64_t axis = f->args[1].ints[i];
         layout_narrow(&from, axis, (range){from.shape[axis] - 1, from.shape[axis], -1});
     }

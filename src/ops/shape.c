@@ -1,6 +1,8 @@
 /* Views that keep every element: reshaping, permuting and stretching. */
 #include "ops/shape.h"
 
+#define X_AND_SHAPE KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"shape", KEEL_PARAM_SHAPE, KEEL_SPREAD})
+
 keel_status axis_require(keel_context *cx, int64_t *axis, int rank) {
     if (rank == 0) {
         return keel_fail(cx, KEEL_ERROR_VALUE, "a 0-d tensor has no axis %" PRId64, *axis);
@@ -58,9 +60,8 @@ static keel_status regroup_view(keel_frame *f) {
     return KEEL_OK;
 }
 
-static DEFINE_OP(regroup, .flags = KEEL_KEEPS_LOD,
-                 .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"shape", KEEL_PARAM_SHAPE}),
-                 .view = regroup_view, .grad = reshape_grad);
+static DEFINE_OP(regroup, .flags = KEEL_KEEPS_LOD, .params = X_AND_SHAPE, .view = regroup_view,
+                 .grad = reshape_grad);
 
 /* Returns the first argument in the shape of `out`, as a view if its strides allow. */
 static keel_status return_reshaped(keel_frame *f) {
@@ -116,8 +117,7 @@ static keel_status reshape(keel_frame *f) {
 DEFINE_OP_AND_IN_PLACE(reshape,
                        .doc = "The elements in another shape, as a view where strides allow. "
                               "An extent of -1 is inferred, and 0 keeps that of x.",
-                       .places = KEEL_EVERYWHERE, .flags = KEEL_RESHAPES,
-                       .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"shape", KEEL_PARAM_SHAPE}),
+                       .places = KEEL_EVERYWHERE, .flags = KEEL_RESHAPES, .params = X_AND_SHAPE,
                        .compose = reshape);
 
 static keel_status flatten(keel_frame *f) {
@@ -256,12 +256,11 @@ static keel_status expand_kernel(keel_frame *f) {
     return KEEL_OK;
 }
 
-#define STRETCH_PARAMS KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"shape", KEEL_PARAM_SHAPE})
 #define DEFINE_EXPAND(id)                                                                          \
     DEFINE_OP(id, .doc = "A copy of x broadcast to a shape, in which -1 keeps an extent.",         \
-              .places = KEEL_EVERYWHERE, .params = STRETCH_PARAMS, .infer = infer_stretched,       \
+              .places = KEEL_EVERYWHERE, .params = X_AND_SHAPE, .infer = infer_stretched,          \
               .kernel = expand_kernel, .grad = grad_identity)
 
 DEFINE_EXPAND(expand);
 DEFINE_EXPAND(broadcast_to);
-DEFINE_OP(stretch, .params = STRETCH_PARAMS, .view = infer_stretched, .grad = grad_identity);
+DEFINE_OP(stretch, .params = X_AND_SHAPE, .view = infer_stretched, .grad = grad_identity);

@@ -83,7 +83,6 @@ static keel_status cut_axes(keel_frame *f, const keel_value *steps) {
     for (size_t i = 0; i < axes.count; i++) {
         int64_t axis = axes.ints[i];
         int64_t step = steps != NULL ? steps->ints[i] : 1;
-        TRY(axis_require(f->cx, &axis, f->in[0]->rank));
         if (step == 0) {
             return keel_fail(f->cx, KEEL_ERROR_VALUE, "the stride on axis %" PRId64 " is 0", axis);
         }

@@ -188,7 +188,13 @@ static keel_status take_kernel(keel_frame *f) {
     return KEEL_OK;
 }
 
+static const keel_op keel_op_put_sum_;
+
 static keel_tensor take_grad(keel_gradient *g, size_t input) {
+    keel_dtype dtype = CALL(g, tensor_dtype, g->grad).dtype;
+    if (g->total.bits != 0 && cast_work_dtype(dtype) == dtype) {
+        return OP(g, put_sum_, g->total, keel_saved(g, 1), g->args[2], g->grad);
+    }
     return spread(g->cx, keel_input_shape(g, input), keel_saved(g, 1), g->args[2].integer, g->grad);
 }
 
