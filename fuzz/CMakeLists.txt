@@ -8,12 +8,13 @@ target_include_directories(keel_fuzz PUBLIC . ../src)
 target_link_libraries(keel_fuzz PUBLIC keel_core PkgConfig::keel_dependencies m)
 
 # Whatever calls LLVMFuzzerTestOneInput.
+add_library(keel_replay STATIC driver/replay.c)
+add_library(keel_fuzz_engine INTERFACE)
 if(KEEL_FUZZ_ENGINE)
-    add_library(keel_fuzz_engine INTERFACE)
     target_compile_options(keel_fuzz_engine INTERFACE ${KEEL_FUZZ_FLAGS})
     target_link_libraries(keel_fuzz_engine INTERFACE ${KEEL_FUZZ_ENGINE})
 else()
-    add_library(keel_fuzz_engine STATIC driver/replay.c)
+    target_link_libraries(keel_fuzz_engine INTERFACE keel_replay)
 endif()
 
 add_custom_target(harnesses)
@@ -27,9 +28,10 @@ endforeach()
 add_executable(fuzz_canary canary/canary.c)
 target_link_libraries(fuzz_canary PRIVATE keel_fuzz_engine)
 
+# A tool without a main function gets the replay driver's.
 file(GLOB tools CONFIGURE_DEPENDS tools/*.c)
 foreach(source IN LISTS tools)
     cmake_path(GET source STEM name)
     add_executable(${name} ${source})
-    target_link_libraries(${name} PRIVATE keel_fuzz)
+    target_link_libraries(${name} PRIVATE keel_replay keel_fuzz)
 endforeach()

@@ -14,7 +14,6 @@ from pathlib import Path
 from . import coverage, faults
 from .canaries import check_canaries
 from .findings import Finding, announce
-from .fuzz import grown_corpus
 from .harness import (
     ALL_FREED,
     CORPUS,
@@ -23,6 +22,8 @@ from .harness import (
     Harness,
     Progress,
     all_targets,
+    corpora_of,
+    grown_corpus,
     inputs_of,
     runs_under_valgrind,
 )
@@ -58,7 +59,7 @@ def sanitized_harnesses() -> list[Harness]:
 
 def fuzz_for(harness: Harness, seconds: int) -> Progress:
     """libFuzzer counts the time spent loading the corpus, which may be all of a short run."""
-    corpora = [grown_corpus(harness.target), CORPUS / harness.target]
+    corpora = [grown_corpus(harness.target), *corpora_of(harness.target)]
     progress = harness.fuzz(corpora, seconds)
     if not progress.finding and progress.seconds - progress.loading_seconds < seconds / 2:
         progress = harness.fuzz(corpora, seconds + 1.5 * progress.loading_seconds)

@@ -10,9 +10,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .findings import announce, by_cause
-from .harness import CORPUS, LIMITS, Harness, Progress, all_targets, options_of, target_named
+from .harness import (
+    CORPUS,
+    LIMITS,
+    Harness,
+    Progress,
+    all_targets,
+    corpora_of,
+    grown_corpus,
+    options_of,
+    target_named,
+)
 from .process import CORES, check, in_parallel, interrupted, say
-from .tree import WORK, Build, scratch_directory, shown
+from .tree import Build, scratch_directory, shown
 
 TURN_SECONDS = 120  # how long one process runs before the next target has its turn
 STATUS_SECONDS = 10
@@ -25,11 +35,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--update-corpus", action="store_true", help="afterwards, minimise all into corpus/"
     )
-
-
-def grown_corpus(target: str) -> Path:
-    """What earlier runs in this tree have found. Later runs carry on from it."""
-    return WORK / "corpus" / target
 
 
 def minimise(harness: Harness, destination: Path, others: Sequence[Path], *options: str) -> None:
@@ -76,7 +81,7 @@ def campaign(harnesses: Sequence[Harness], seconds: int, jobs: int) -> list[Prog
             harness = next(turns)
             progress = Progress(harness.target, harness.build.preset)
             runs.append(progress)
-            corpora = [grown_corpus(harness.target), CORPUS / harness.target]
+            corpora = [grown_corpus(harness.target), *corpora_of(harness.target)]
             if finding := harness.fuzz(corpora, min(turn, left), progress=progress).finding:
                 say(f"found in {harness.target}: {finding.cause}")
 

@@ -15,7 +15,7 @@ CORPUS = ROOT / "corpus"
 REGRESSIONS = CORPUS / "regressions"
 FINDINGS = WORK / "findings"
 
-SCRIPT_TARGETS = ("ops", "script")  # those that replay the regression scripts
+SCRIPT_TARGETS = ("ops", "script", "binding")  # those whose inputs are scripts
 LIMITS = ["-timeout=25", "-rss_limit_mb=2560"]
 VALGRIND = [
     "valgrind",
@@ -36,8 +36,7 @@ ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def all_targets() -> list[str]:
-    sources = [*ROOT.glob("fuzz/**/fuzz_*.c"), *ROOT.glob("src/python/**/fuzz_*.c")]
-    return sorted(source.stem.removeprefix("fuzz_") for source in sources)
+    return sorted(source.stem.removeprefix("fuzz_") for source in ROOT.glob("fuzz/**/fuzz_*.c"))
 
 
 def target_named(name: str) -> str:
@@ -52,9 +51,19 @@ def runs_under_valgrind(target: str) -> bool:
     return target != "binding"
 
 
+def corpora_of(target: str) -> list[Path]:
+    """Every script that the core has met is a test of the binding too."""
+    return [CORPUS / target, *([CORPUS / "ops"] if target == "binding" else [])]
+
+
+def grown_corpus(target: str) -> Path:
+    """What earlier runs in this tree have found. Later runs carry on from it."""
+    return WORK / "corpus" / target
+
+
 def inputs_of(target: str) -> list[Path]:
     """The committed corpus and the regressions."""
-    corpus = sorted(path for path in (CORPUS / target).rglob("*") if path.is_file())
+    corpus = sorted(path for directory in corpora_of(target) for path in directory.iterdir())
     if not corpus:
         raise GateError(f"corpus/{target}/ is empty")
     suffixes = (f".{target}", ".py") if target in SCRIPT_TARGETS else (f".{target}",)

@@ -7,7 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .findings import Finding
-from .harness import FINDINGS, REGRESSIONS, Harness, all_targets, runs_under_valgrind, target_named
+from .harness import (
+    FINDINGS,
+    REGRESSIONS,
+    SCRIPT_TARGETS,
+    Harness,
+    all_targets,
+    runs_under_valgrind,
+    target_named,
+)
 from .process import GateError, say
 from .tree import Build, scratch_directory, shown
 
@@ -27,7 +35,7 @@ def targets_for(path: Path) -> list[str]:
     for hint in hints:
         if hint in all_targets():
             return [hint]
-    return ["ops", "script", "binding"] if path.suffix.lower() == ".py" else all_targets()
+    return list(SCRIPT_TARGETS) if path.suffix.lower() == ".py" else all_targets()
 
 
 def harnesses_for(target: str) -> list[Harness]:
@@ -54,7 +62,7 @@ def shrink(pieces: list[bytes], fails: Callable[[bytes], bool], seconds: float) 
 
 
 def is_script(target: str, data: bytes) -> bool:
-    return target in ("ops", "script", "binding") and b"\0" not in data
+    return target in SCRIPT_TARGETS and b"\0" not in data
 
 
 def shrink_finding(harness: Harness, finding: Finding, data: bytes, seconds: float) -> bytes:
