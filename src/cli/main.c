@@ -5,6 +5,8 @@
 #include <locale.h>
 
 static const cli_command *const commands[] = {
+    &cli_run,
+    &cli_ops,
     NULL,
 };
 

@@ -8,6 +8,8 @@
 
 #include <keel/op.h>
 
+#define KEEL_MAX_SCRIPT ((size_t)64 << 20) /* bytes of source */
+
 /* Python's repr of a value; of a tensor, Paddle's. */
 KEEL_API KEEL_MUST_USE keel_value keel_repr(keel_context *cx, keel_value value);
 

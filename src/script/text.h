@@ -1,0 +1,47 @@
+/* Building text, and writing values as Python, Paddle and NumPy do. */
+#ifndef KEEL_SCRIPT_TEXT_H
+#define KEEL_SCRIPT_TEXT_H
+
+#include "core/context.h"
+
+#include <keel/tensor.h>
+
+/* Starts as {cx}. The first failure sticks, and later writes do nothing. */
+typedef struct text {
+    keel_context *cx;
+    char *bytes;
+    size_t size;
+    size_t capacity;
+    keel_status status;
+} text;
+
+void text_put(text *out, const char *bytes, size_t size);
+void text_string(text *out, const char *string);
+void text_repeat(text *out, char c, size_t count);
+void text_int(text *out, int64_t integer);
+void text_fail(text *out, keel_status status);
+
+/* Frees the buffer. Finishing also returns its text as a string, or its failure. */
+void text_release(text *out);
+KEEL_MUST_USE keel_value text_finish(text *out);
+
+/* A string or bytes literal. With `ascii`, as Python's ascii() writes it. */
+void text_quoted(text *out, keel_value string, bool ascii);
+
+/* Python's repr() and str() of a validated value. */
+void text_repr(text *out, keel_value value);
+void text_str(text *out, keel_value value);
+
+/* In a script, a tensor whose `count` is this stands for a NumPy array. */
+#define NUMPY_MARK 1
+
+void text_paddle_tensor(text *out, keel_tensor x);
+void text_numpy_array(text *out, keel_tensor x, bool as_repr);
+
+/* The length of the character that starts `size` > 0 bytes, or 0 if they are not UTF-8. */
+size_t utf8_decode(const char *bytes, size_t size, uint32_t *code);
+
+/* Writes a Unicode scalar value and returns its length, which is at most 4. */
+size_t utf8_encode(uint32_t code, char *bytes);
+
+#endif
