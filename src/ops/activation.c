@@ -80,8 +80,9 @@ static keel_tensor silu_grad(keel_gradient *g, size_t input) {
 }
 
 DEFINE_OP(silu, .doc = "x * sigmoid(x).", .places = KEEL_AT_FUNCTIONAL,
-          .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED)), ELEMENTWISE(silu, KEEL_FLOATS, 0),
-          .grad = silu_grad);
+          .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED),
+                                {"inplace", KEEL_PARAM_FIXED, KEEL_DEFAULT_BOOL(false)}),
+          ELEMENTWISE(silu, KEEL_FLOATS, 0), .grad = silu_grad);
 
 /* gelu(x) is x times the normal distribution's integral, or the integral's tanh approximation. */
 #define SQRT_2_OVER_PI (M_2_SQRTPI * M_SQRT1_2)
@@ -91,8 +92,12 @@ THROUGH_KERNEL(exact_gelu, a *(T)M_SQRT1_2, MATH_ERF, a / 2 * (1 + b))
 THROUGH_KERNEL(tanh_gelu, (T)SQRT_2_OVER_PI *(a + (T)GELU_CUBIC * a * a * a), MATH_TANH,
                a / 2 * (1 + b))
 
+static bool is_approximate(keel_value option) {
+    return option.kind == KEEL_KIND_BOOL ? option.integer != 0 : keel_is(option, "tanh");
+}
+
 static keel_status gelu_kernel(keel_frame *f) {
-    return f->args[1].integer ? tanh_gelu_kernel(f) : exact_gelu_kernel(f);
+    return is_approximate(f->args[1]) ? tanh_gelu_kernel(f) : exact_gelu_kernel(f);
 }
 
 /* With gelu(x) = x * (1 + s(x)) / 2, the slope is (1 + s + x * s') / 2. */
@@ -101,7 +106,7 @@ static keel_tensor gelu_grad(keel_gradient *g, size_t input) {
     keel_tensor square = OP(g, square, x);
     keel_tensor s;
     keel_tensor x_times_slope;
-    if (g->args[1].integer) {
+    if (is_approximate(g->args[1])) {
         s = OP(
             g, tanh,
             OP(g, multiply, x, OP(g, scale, square, SQRT_2_OVER_PI * GELU_CUBIC, SQRT_2_OVER_PI)));
@@ -117,5 +122,6 @@ static keel_tensor gelu_grad(keel_gradient *g, size_t input) {
 
 DEFINE_OP(gelu, .doc = "The Gaussian error linear unit.", .places = KEEL_AT_FUNCTIONAL,
           .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED),
-                                {"approximate", KEEL_PARAM_BOOL, KEEL_DEFAULT_BOOL(false)}),
+                                {"approximate", KEEL_PARAM_BOOL, .choices = "tanh|none",
+                                 KEEL_DEFAULT_BOOL(false)}),
           ELEMENTWISE(gelu, KEEL_FLOATS, 0), .grad = gelu_grad);

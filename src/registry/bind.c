@@ -188,9 +188,6 @@ static keel_status bind_dtype(call *c, const keel_param *param, keel_value *valu
 
 /* The bound string is the descriptor's own, so it lasts as long as any graph node. */
 static keel_status bind_choice(call *c, const keel_param *param, keel_value *value) {
-    if (value->kind != KEEL_KIND_STRING) {
-        return wrong_kind(c, param, "a string", *value);
-    }
     for (const char *choice = param->choices; value->count > 0 && *choice != '\0';) {
         size_t length = strcspn(choice, "|");
         if (length == value->count && memcmp(choice, value->text, length) == 0) {
@@ -234,6 +231,9 @@ static keel_status bind_param(call *c, size_t position) {
          (param->flags & KEEL_OR_NONE) != 0)) {
         return KEEL_OK;
     }
+    if (param->choices != NULL && value->kind == KEEL_KIND_STRING) {
+        return bind_choice(c, param, value);
+    }
     switch (param->type) {
     case KEEL_PARAM_TENSOR:
     case KEEL_PARAM_OPERAND:
@@ -267,7 +267,7 @@ static keel_status bind_param(call *c, size_t position) {
     case KEEL_PARAM_SHAPE:
         return bind_ints(c, param, value);
     case KEEL_PARAM_CHOICE:
-        return bind_choice(c, param, value);
+        return wrong_kind(c, param, "a string", *value);
     case KEEL_PARAM_PATH:
         return bind_path(c, param, value);
     case KEEL_PARAM_FIXED:

@@ -49,7 +49,7 @@ typedef struct keel_param {
     keel_param_type type;
     uint32_t flags;
     uint32_t dtypes;     /* for TENSOR and DTYPE; zero allows all */
-    const char *choices; /* for CHOICE, as "mean|sum|none" */
+    const char *choices; /* as "mean|sum|none"; any other type then takes these strings too */
     bool optional;
     keel_value fallback; /* the default, if optional: None, a number or a string */
 } keel_param;
