@@ -52,6 +52,15 @@ void visit_variables(sandbox *box, tensor_visitor visit, void *user) {
     FUZZ_EXPECT(status == KEEL_OK, "the variables cannot be read: %s", keel_error(box->cx));
 }
 
+bool takes_path(const keel_op *op) {
+    for (size_t i = 0; op->params != NULL && op->params[i].name != NULL; i++) {
+        if (op->params[i].type == KEEL_PARAM_PATH) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const keel_param *call_param(const call *made, size_t argument) {
     const char *keyword = made->names != NULL ? made->names[argument] : NULL;
     for (size_t i = 0; made->op->params != NULL && made->op->params[i].name != NULL; i++) {

@@ -46,6 +46,8 @@ void sandbox_close(sandbox *box);
 
 keel_value sandbox_call(sandbox *box, const call *made);
 
+bool takes_path(const keel_op *op);
+
 /* The parameter that an argument is given for, or NULL. */
 const keel_param *call_param(const call *made, size_t argument);
 

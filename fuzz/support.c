@@ -156,8 +156,8 @@ static const char *KEEL_PRINTF(1, 2) in_words(const char *format, ...) {
 }
 
 static bool within(double a, double b, double tolerance) {
-    if (tolerance == FUZZ_SAME_BITS) {
-        return false;
+    if (tolerance == FUZZ_SAME_BITS || isinf(tolerance)) {
+        return tolerance > 0;
     }
     if (!isfinite(a) || !isfinite(b)) {
         return a == b || (isnan(a) && isnan(b));

@@ -54,7 +54,8 @@ double fuzz_real(const keel_layout *layout, int64_t position);
 /* NULL if two values hold the same, or else the first difference in words, valid until the next
  * call. Tensors are compared by dtype, shape and elements, whatever their strides; arrays and
  * other objects only by kind. A tolerance of FUZZ_SAME_BITS tells NaNs and zeros apart. With any
- * other, floats match if both are NaN or they differ by at most tolerance * (1 + magnitude). */
+ * other, floats match if both are NaN or they differ by at most tolerance * (1 + magnitude); with
+ * an infinite one, always. */
 #define FUZZ_SAME_BITS (-1.0)
 const char *fuzz_difference(keel_context *cx, keel_value a, keel_value b, double tolerance);
 

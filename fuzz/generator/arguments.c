@@ -256,6 +256,9 @@ static void put_data(writer *w, text *to) {
             put_tensors(w, to, &any_tensor);
         }
         break;
+    case 4:
+        put_integer_list(w, to);
+        break;
     default:
         put_tensor(w, to, &any_tensor);
     }
@@ -392,7 +395,7 @@ void put_argument(writer *w, text *to, const keel_param *param) {
         put_choice(w, to, param->choices);
         break;
     case KEEL_PARAM_PATH:
-        put_choice(w, to, "a.pdparams|a.pdparams|b|b|b|c.safetensors|d.npz|e.npy|sub/f.pdiparams");
+        put(to, "\"%s\"", w->path);
         break;
     case KEEL_PARAM_INDEX:
         put_index(w, to);

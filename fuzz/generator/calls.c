@@ -85,7 +85,13 @@ static void put_arguments(writer *w, text *to, int start, uint32_t options) {
         }
         named = named || chance(w, param->optional ? 75 : 5);
         put(to, "%s%s%s", separator, named ? param->name : "", named ? "=" : "");
+        size_t opening = to->size;
         put_argument(w, to, param);
+        if ((param->flags & KEEL_SPREAD) && !named && to->data[opening] == '[' &&
+            to->data[opening + 1] != ']' && options >> (i + 1) == 0 && chance(w, 10)) {
+            memmove(to->data + opening, to->data + opening + 1, to->size - opening);
+            to->size -= 2;
+        }
         separator = ", ";
     }
     put(to, ")");
@@ -169,6 +175,9 @@ static void put_target(writer *w) {
 }
 
 void start_call(writer *w, text *out, const keel_op *op) {
+    static const char *const paths[] = {"a.pdparams",    "a.pdparams", "b",     "b",
+                                        "c.safetensors", "d.npz",      "e.npy", "sub/f.pdiparams"};
+    w->path = ONE_OF(w, paths);
     w->out = out;
     w->op = op;
     w->first = (variable){0};
@@ -177,13 +186,39 @@ void start_call(writer *w, text *out, const keel_op *op) {
     w->list_length = -1;
 }
 
-void write_call(writer *w, text *out, const keel_op *op, uint32_t options) {
-    start_call(w, out, op);
+static void finish_call(writer *w, uint32_t options) {
     text statement = {0};
     if (put_expression(w, &statement, options)) {
         put_target(w);
     }
-    put_bytes(out, statement.data, statement.size);
-    put(out, "\n");
+    put_bytes(w->out, statement.data, statement.size);
+    put(w->out, "\n");
     free(statement.data);
+}
+
+/* An op that writes a file, most likely from the same module as `reader`. */
+static const keel_op *choose_saver(writer *w, const keel_op *reader) {
+    const keel_op *chosen = reader;
+    uint64_t total = 0;
+    for (size_t i = 0; i < keel_op_count(w->box->cx); i++) {
+        const keel_op *op = keel_op_at(w->box->cx, i);
+        if ((op->flags & KEEL_MUTATES) && takes_path(op) && can_write(w, op)) {
+            uint64_t weight = op->places & reader->places ? 4 : 1;
+            total += weight;
+            chosen = below(w, total) < weight ? op : chosen;
+        }
+    }
+    return chosen;
+}
+
+void write_call(writer *w, text *out, const keel_op *op, uint32_t options) {
+    const char *saved = NULL;
+    if (takes_path(op) && !(op->flags & KEEL_MUTATES) && chance(w, 75)) {
+        start_call(w, out, choose_saver(w, op));
+        finish_call(w, choose_options(w, w->op));
+        saved = w->path;
+    }
+    start_call(w, out, op);
+    w->path = saved != NULL ? saved : w->path;
+    finish_call(w, options);
 }

@@ -103,16 +103,12 @@ static unsigned first_free_name(const char *data, size_t size) {
 
 /* Replaces the line end of the statement just written. */
 static void put_directive(writer *w, text *to, const keel_op *op) {
-    bool uses_files = false;
-    for (size_t i = 0; op != NULL && op->params != NULL && op->params[i].name != NULL; i++) {
-        uses_files |= op->params[i].type == KEEL_PARAM_PATH;
-    }
     to->size--;
     if (chance(w, 25)) {
         put(to, chance(w, 50) ? "  # stale handle\n" : "  # double release\n");
         return;
     }
-    put(to, "  # fail %s", uses_files && chance(w, 60) ? "io" : "allocation");
+    put(to, "  # fail %s", takes_path(op) && chance(w, 60) ? "io" : "allocation");
     put(to, " %" PRId64, chance(w, 85) ? 1 : between(w, 2, 120));
     put(to, chance(w, 50) ? " onward\n" : "\n");
 }

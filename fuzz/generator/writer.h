@@ -48,6 +48,7 @@ typedef struct writer {
     /* Of the call that is being written. */
     text *out; /* whole statements; those that make its operands go here before it does */
     const keel_op *op;
+    const char *path;
     variable first;      /* its first tensor, to which the other arguments are fitted */
     int64_t extents[2];  /* most new extents are one of these, so that shapes often agree */
     int64_t list_length; /* of its first list of integers; negative until there is one */

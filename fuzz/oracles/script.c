@@ -1,0 +1,230 @@
+/* Decides which oracles each call of a script meets.
+ *
+ * A mutated script shares most of its calls with its parent. Every call is made and has its handles
+ * counted, but the other oracles, which cost many calls each, are skipped for one that this process
+ * has already passed with the same arguments. A fresh process remembers nothing, so a finding
+ * reproduces from its input alone. */
+#include "oracles/checker.h"
+
+#define MEMORY_SLOTS (1 << 20)
+#define VERDICT_MASK UINT64_C(3)
+#define FAILURES_PER_DIRECTIVE 32
+
+typedef struct checker {
+    const injection *sweep; /* for every call, in place of the directives; or NULL */
+    graveyard graves;
+    uint64_t trail; /* of the calls so far, which stands for the state that arguments do not show */
+    bool injected;  /* a failure was, and so the run must be compared with a plain one */
+    bool smooth;    /* every call so far is smooth in the leaves, and keeps to the graph */
+    bool wrote_graph; /* the running statement changed something that has a gradient */
+} checker;
+
+/* Each holds a key, with a verdict in its low bits. */
+static uint64_t passed[MEMORY_SLOTS];
+
+static uint64_t *slot_for(uint64_t key) { return &passed[(key >> 2) % MEMORY_SLOTS]; }
+static bool has_passed(uint64_t key) { return (*slot_for(key) ^ key) <= VERDICT_MASK; }
+static void note_passed(uint64_t key, verdict found) {
+    *slot_for(key) = (key & ~VERDICT_MASK) | found;
+}
+
+static injection planned_injection(const sandbox *box) {
+    const checker *self = box->user;
+    const keel_statement *statement = box->statement;
+    size_t first = statement->fault_at;
+    return self->sweep != NULL ? *self->sweep
+                               : (injection){statement->fault, statement->fault_onward, first,
+                                             first + FAILURES_PER_DIRECTIVE - 1};
+}
+
+static tensor *copy_as_it_is(void *user, keel_context *cx, const keel_param *param, tensor *x) {
+    (void)user;
+    (void)param;
+    tensor *copy = plain_copy(cx, x, 0);
+    if (graph_tracks(x)) {
+        make_leaf(cx, copy);
+    }
+    return copy;
+}
+
+static keel_value arguments_of(const call *made) {
+    return keel_items(KEEL_KIND_TUPLE, made->args, made->count);
+}
+
+/* The oracles that repeat a call. They leave the random state as the call itself did. */
+static verdict check_repeats(sandbox *box, const call *made, const call *original,
+                             keel_value result, uint64_t random_before) {
+    keel_context *cx = box->cx;
+    uint64_t variety = call_fingerprint(cx, original);
+    uint64_t random_after = cx->random;
+    keel_scope scope = keel_scope_open(cx);
+    verdict found = VERDICT_UNKNOWN;
+    cx->random = random_before;
+    check_twin(box, made, original, result, variety);
+    if (succeeded(result)) {
+        check_one_element(box, original, result, variety);
+        check_reference(cx, original, result);
+        if (has_float64_gradient(cx, arguments_of(original))) {
+            found = check_gradient(box, original, variety >> 8);
+            tally_of(made->op)->differentiated += has_float64_gradient(cx, result);
+        }
+    }
+    cx->random = random_after;
+    (void)keel_scope_close(cx, scope);
+    return found;
+}
+
+static keel_value check_new_call(sandbox *box, const call *made, injection plan, verdict *found) {
+    checker *self = box->user;
+    keel_context *cx = box->cx;
+    size_t budget = keel_memory_budget(cx);
+    uint64_t random_before = cx->random;
+    bool repeatable = can_repeat(cx, made);
+    call original = *made;
+    if (repeatable && changes_things(made->op)) {
+        keel_set_memory_budget(cx, ORACLE_BUDGET);
+        original = substitute_tensors(cx, made, copy_as_it_is, NULL);
+        keel_set_memory_budget(cx, budget);
+    }
+
+    snapshot before;
+    snapshot_take(&before, box, made);
+    if (box->statement->misuse != KEEL_MISUSE_NONE) {
+        misuse_handles(&self->graves, &before, box->statement->misuse);
+    }
+    self->injected |= plan.fault != KEEL_FAULT_NONE;
+    keel_value result =
+        plan.fault != KEEL_FAULT_NONE ? call_with_faults(&before, plan) : counted_call(box, made);
+    expect_state(&before, result);
+    snapshot_release(&before);
+
+    if (repeatable && keel_check(result) != KEEL_ERROR_MEMORY) {
+        keel_set_memory_budget(cx, ORACLE_BUDGET);
+        *found = check_repeats(box, made, &original, result, random_before);
+        keel_set_memory_budget(cx, budget);
+    }
+    return result;
+}
+
+static const tensor *tensor_in(keel_context *cx, keel_value value) {
+    return value.kind == KEEL_KIND_TENSOR ? tensor_of(cx, value.tensor) : NULL;
+}
+
+/* Detaching and DLPack leave two tensors on a storage whose histories do not follow each other's
+ * writes. `had_family` is of `first` before the call. */
+static bool left_untracked_alias(keel_context *cx, const tensor *first, bool had_family,
+                                 keel_value result) {
+    const tensor *other = tensor_in(cx, result);
+    if (first != NULL && other != NULL && other != first && other->storage == first->storage) {
+        return other->family == NULL || other->family != first->family;
+    }
+    return result.kind == KEEL_KIND_OBJECT || (had_family && first->family == NULL);
+}
+
+static keel_value check_call(sandbox *box, const call *made) {
+    checker *self = box->user;
+    keel_context *cx = box->cx;
+    const keel_op *op = made->op;
+    injection plan = planned_injection(box);
+    uint64_t key = call_fingerprint(cx, made);
+    self->trail = fuzz_mix(self->trail, key);
+    if (changes_things(op) || takes_path(op)) {
+        key = self->trail;
+    }
+    key = fuzz_mix(key, plan.first << 8 | plan.fault << 4 | plan.persistent << 2 |
+                            box->statement->misuse);
+    bool differentiable = self->smooth && has_float64_gradient(cx, arguments_of(made));
+    const tensor *first = made->count > 0 ? tensor_in(cx, made->args[0]) : NULL;
+    bool had_family = first != NULL && first->family != NULL;
+
+    verdict found = VERDICT_UNKNOWN;
+    keel_value result;
+    if (has_passed(key)) {
+        found = (verdict)(*slot_for(key) & VERDICT_MASK);
+        result = counted_call(box, made);
+    } else {
+        count_check();
+        result = check_new_call(box, made, plan, &found);
+        note_passed(key, found);
+    }
+
+    if (!succeeded(result)) {
+        tally_of(op)->refused++;
+        return result;
+    }
+    tally_of(op)->accepted++;
+    self->wrote_graph |= differentiable && changes_things(op);
+    self->smooth = self->smooth && !(differentiable && found == VERDICT_UNKNOWN) &&
+                   !left_untracked_alias(cx, first, had_family, result);
+    return result;
+}
+
+/* What became of a run: which statements were refused, and the variables at the end. */
+typedef struct outcome {
+    uint64_t hash;
+    bool met_budget;
+} outcome;
+
+static void note_step(outcome *run, const char *exception) {
+    run->hash = fuzz_mix(run->hash, exception != NULL);
+    run->met_budget |= exception != NULL && strcmp(exception, "MemoryError") == 0;
+}
+
+/* A snapshot does not show a graph. One that a failed call damaged shows in what comes later. */
+static void expect_as_without_failures(const char *text, size_t size, outcome injected) {
+    sandbox box;
+    outcome plain = {0};
+    (void)sandbox_open(&box, text, size);
+    for (size_t i = 0; i < box.statements; i++) {
+        note_step(&plain, sandbox_step(&box, i));
+    }
+    FUZZ_EXPECT(injected.met_budget || plain.met_budget ||
+                    injected.hash == fuzz_mix(plain.hash, variables_fingerprint(&box)),
+                "an injected failure changed the rest of the script");
+    sandbox_close(&box);
+}
+
+static void run_checked(const char *text, size_t size, const injection *sweep) {
+    checker self = {.sweep = sweep, .smooth = true};
+    outcome run = {0};
+    size_t smooth_statements = 0;
+    uint64_t smooth_trail = 0;
+    sandbox box;
+    count_script();
+    if (sandbox_open(&box, text, size)) {
+        box.intercept = check_call;
+        box.user = &self;
+        for (size_t i = 0; i < box.statements; i++) {
+            note_step(&run, sandbox_step(&box, i));
+            if (self.smooth && self.wrote_graph) {
+                smooth_statements = i + 1;
+                smooth_trail = self.trail;
+            }
+        }
+        expect_still_dead(box.cx, &self.graves);
+        run.hash = self.injected ? fuzz_mix(run.hash, variables_fingerprint(&box)) : 0;
+    }
+    sandbox_close(&box);
+
+    if (self.injected) {
+        expect_as_without_failures(text, size, run);
+    }
+    if (smooth_statements > 0 && !has_passed(smooth_trail)) {
+        check_script_gradient(text, size, smooth_statements);
+        note_passed(smooth_trail, VERDICT_UNKNOWN);
+    }
+}
+
+void check_script(const char *text, size_t size) { run_checked(text, size, NULL); }
+
+void sweep_script(const char *text, size_t size) {
+    static const injection sweeps[] = {
+        {KEEL_FAULT_ALLOCATION, false, 1, SIZE_MAX},
+        {KEEL_FAULT_ALLOCATION, true, 1, SIZE_MAX},
+        {KEEL_FAULT_IO, false, 1, SIZE_MAX},
+        {KEEL_FAULT_IO, true, 1, SIZE_MAX},
+    };
+    for (size_t i = 0; i < COUNT_OF(sweeps); i++) {
+        run_checked(text, size, &sweeps[i]);
+    }
+}

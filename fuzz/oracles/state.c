@@ -1,0 +1,239 @@
+/* Catches a call that changes what it may not, and a tensor that is not well formed. */
+#include "oracles/checker.h"
+
+#include "core/array.h"
+
+#include <stdlib.h>
+
+typedef struct tensor_state {
+    tensor *x;        /* retained */
+    storage *storage; /* retained */
+    uint64_t version;
+    uint64_t bytes;
+    uint64_t description;
+    uint64_t gradient;
+    bool settled; /* its history was up to date, which a call may otherwise bring about */
+    bool stop_gradient;
+} tensor_state;
+
+static uint64_t hash_bytes(const tensor *x) {
+    return fuzz_hash(0, x->storage->data, x->storage->size);
+}
+
+static uint64_t hash_description(const tensor *x) {
+    const keel_layout *layout = &x->layout;
+    uint64_t hash = fuzz_mix(layout->dtype, (uint64_t)tensor_offset(x));
+    for (int axis = 0; axis < layout->rank; axis++) {
+        hash = fuzz_mix(hash, (uint64_t)layout->shape[axis]);
+        hash = fuzz_mix(hash, (uint64_t)layout->strides[axis]);
+    }
+    for (size_t level = 0; x->lod != NULL && level < x->lod->depth; level++) {
+        const lod_level *each = &x->lod->levels[level];
+        hash = fuzz_hash(hash, each->offsets, each->count * sizeof(int64_t));
+    }
+    return hash;
+}
+
+static uint64_t hash_gradient(const tensor *x) {
+    return x->grad != NULL ? fuzz_mix(hash_description(x->grad), hash_bytes(x->grad)) : 0;
+}
+
+typedef struct fingerprint {
+    keel_context *cx;
+    uint64_t hash;
+    const tensor *first;
+} fingerprint;
+
+static void add_tensor(void *user, tensor *x) {
+    fingerprint *print = user;
+    bool aliased = print->first != NULL && print->first->storage == x->storage;
+    print->first = print->first != NULL ? print->first : x;
+    print->hash = fuzz_mix(print->hash, hash_description(x) + hash_bytes(x));
+    print->hash = fuzz_mix(print->hash, hash_gradient(x));
+    print->hash = fuzz_mix(print->hash, 2 * aliased + graph_tracks(x));
+}
+
+static void add_value(fingerprint *print, keel_value value) {
+    print->hash = fuzz_mix(print->hash, value.kind + 32 * value.count);
+    if (value_is_number(value)) {
+        print->hash = fuzz_mix(print->hash, (uint64_t)value.integer);
+    } else if (value.kind == KEEL_KIND_DTYPE) {
+        print->hash = fuzz_mix(print->hash, value.dtype);
+    } else if (value.kind == KEEL_KIND_STRING || value.kind == KEEL_KIND_BYTES) {
+        print->hash = fuzz_hash(print->hash, value.text, value.count);
+    } else if (value.kind == KEEL_KIND_INTS) {
+        print->hash = fuzz_hash(print->hash, value.ints, value.count * sizeof(int64_t));
+    } else if (value_has_items(value)) {
+        for (size_t i = 0; i < value.count; i++) {
+            add_value(print, value.items[i]);
+        }
+    } else {
+        visit_tensors(print->cx, value, add_tensor, print);
+    }
+}
+
+uint64_t call_fingerprint(keel_context *cx, const call *made) {
+    fingerprint print = {cx, op_hash(made->op)};
+    for (size_t i = 0; i < made->count; i++) {
+        if (made->names != NULL && made->names[i] != NULL) {
+            add_value(&print, keel_string(made->names[i]));
+        }
+        add_value(&print, made->args[i]);
+    }
+    return print.hash;
+}
+
+uint64_t variables_fingerprint(sandbox *box) {
+    fingerprint print = {box->cx};
+    visit_variables(box, add_tensor, &print);
+    return print.hash;
+}
+
+static void note_identity(void *hash, tensor *x) {
+    *(uint64_t *)hash = fuzz_mix(*(uint64_t *)hash, (uintptr_t)x);
+}
+
+static uint64_t hash_surroundings(sandbox *box, const call *made) {
+    uint64_t hash = fuzz_mix(memory_files_digest(box->files), box->cx->random);
+    visit_arguments(box->cx, made, note_identity, &hash);
+    return fuzz_mix(hash, box->cx->recording);
+}
+
+static void note_tensor(void *user, tensor *x) {
+    snapshot *before = user;
+    if (before->count == before->capacity) {
+        before->capacity = 2 * before->capacity + 32;
+        tensor_state *grown = realloc(before->tensors, before->capacity * sizeof *grown);
+        FUZZ_EXPECT(grown != NULL, "the harness is out of memory");
+        before->tensors = grown;
+    }
+    before->tensors[before->count++] = (tensor_state){
+        object_retain(x),
+        object_retain(x->storage),
+        x->storage->version,
+        hash_bytes(x),
+        hash_description(x),
+        hash_gradient(x),
+        x->epoch == x->storage->epoch,
+        x->stop_gradient,
+    };
+}
+
+void snapshot_take(snapshot *before, sandbox *box, const call *made) {
+    *before = (snapshot){box, made, .surroundings = hash_surroundings(box, made),
+                         .live = keel_live(box->cx)};
+    visit_arguments(box->cx, made, note_tensor, before);
+    if (made->op->in_place && before->count > 0 && call_param(made, 0) == made->op->params) {
+        const storage *target = before->tensors[0].storage;
+        before->target_bytes = fuzz_allocate(target->size, 1);
+        if (target->size > 0) {
+            memcpy(before->target_bytes, target->data, target->size);
+        }
+    }
+    visit_variables(box, note_tensor, before);
+}
+
+void snapshot_release(snapshot *before) {
+    for (size_t i = 0; i < before->count; i++) {
+        object_release(before->box->cx, before->tensors[i].x);
+        object_release(before->box->cx, before->tensors[i].storage);
+    }
+    free(before->tensors);
+    free(before->target_bytes);
+}
+
+/* Repeats the library's extent check in wider arithmetic: ASan cannot see a stride that lands in
+ * another live block. */
+static void expect_well_formed(void *user, tensor *x) {
+    const char *name = user;
+    const keel_layout *layout = &x->layout;
+    __int128 count = 1;
+    __int128 lowest = tensor_offset(x);
+    __int128 highest = lowest;
+    bool contiguous = true;
+    FUZZ_EXPECT(layout->rank >= 0 && layout->rank <= KEEL_MAX_RANK, "a bad rank: after %s", name);
+    for (int axis = layout->rank - 1; axis >= 0; axis--) {
+        int64_t extent = layout->shape[axis];
+        __int128 reach = (__int128)(extent - 1) * layout->strides[axis];
+        contiguous = contiguous && (extent == 1 || layout->strides[axis] == count);
+        count *= extent;
+        FUZZ_EXPECT(extent >= 0 && count <= INT64_MAX, "an impossible shape: after %s", name);
+        *(reach < 0 ? &lowest : &highest) += reach;
+    }
+    FUZZ_EXPECT(count == layout->count && (count == 0 || contiguous == layout->contiguous),
+                "a layout misdescribes itself: after %s", name);
+    FUZZ_EXPECT(count == 0 || (lowest >= 0 &&
+                               (highest + 1) * keel_dtype_size(layout->dtype) <= x->storage->size),
+                "a tensor reaches outside its storage: after %s", name);
+    for (int64_t i = 0; layout->dtype == KEEL_BOOL && i < min_i64(layout->count, 256); i++) {
+        FUZZ_EXPECT(fuzz_real(layout, i) <= 1, "a bool is neither 0 nor 1: after %s", name);
+    }
+    if (x->lod != NULL) {
+        const lod_level *last = &x->lod->levels[x->lod->depth - 1];
+        FUZZ_EXPECT(layout->rank > 0 && last->offsets[last->count - 1] == layout->shape[0],
+                    "a LoD does not cover its tensor's rows: after %s", name);
+    }
+    FUZZ_EXPECT(x->grad == NULL || (layout_same_shape(layout, &x->grad->layout) &&
+                                    layout->dtype == x->grad->layout.dtype),
+                "a gradient does not match its tensor: after %s", name);
+}
+
+/* Brings the old bytes up to date where the target lies. The rest must then match already. */
+static void expect_only_target_written(const snapshot *before) {
+    const tensor_state *target = &before->tensors[0];
+    const keel_layout *layout = &target->x->layout;
+    const storage *bytes = target->storage;
+    size_t size = keel_dtype_size(layout->dtype);
+    if (target->x->storage != bytes || (size_t)layout->count >= bytes->size / size) {
+        return;
+    }
+    for (int64_t i = 0; i < layout->count; i++) {
+        const char *element = fuzz_element(layout, i);
+        memcpy(before->target_bytes + (element - bytes->data), element, size);
+    }
+    FUZZ_EXPECT(memcmp(before->target_bytes, bytes->data, bytes->size) == 0,
+                "an in-place op wrote beside its target: %s", before->made->op->name);
+}
+
+static bool unchanged(const tensor_state *state) {
+    const tensor *x = state->x;
+    return x->storage == state->storage && x->storage->version == state->version &&
+           hash_bytes(x) == state->bytes && hash_gradient(x) == state->gradient &&
+           hash_description(x) == state->description &&
+           (!state->settled || x->stop_gradient == state->stop_gradient);
+}
+
+void expect_state(const snapshot *before, keel_value result) {
+    sandbox *box = before->box;
+    const keel_op *op = before->made->op;
+    char *name = (char *)op->name;
+    bool failed = !succeeded(result);
+    const char *culprit = failed ? "a failed call" : "an op that should only read";
+    for (size_t i = 0; i < before->count; i++) {
+        const tensor_state *state = &before->tensors[i];
+        if (failed || !changes_things(op)) {
+            FUZZ_EXPECT(unchanged(state), "%s changed a tensor: %s", culprit, name);
+            continue;
+        }
+        const storage *bytes = state->storage;
+        FUZZ_EXPECT(bytes->version != state->version ||
+                        fuzz_hash(0, bytes->data, bytes->size) == state->bytes,
+                    "elements changed without a new version: %s", name);
+        expect_well_formed(name, state->x);
+    }
+    if (failed || !(changes_things(op) || (op->flags & KEEL_RANDOM))) {
+        FUZZ_EXPECT(hash_surroundings(box, before->made) == before->surroundings,
+                    "%s changed a file, an array or the context: %s", culprit, name);
+    }
+    if (failed) {
+        keel_census live = keel_live(box->cx);
+        FUZZ_EXPECT(live.tensors == before->live.tensors && live.arrays == before->live.arrays &&
+                        live.storages == before->live.storages,
+                    "a failed call made or lost an object: %s", name);
+        return;
+    }
+    visit_tensors(box->cx, result, expect_well_formed, name);
+    if (before->target_bytes != NULL) {
+        expect_only_target_written(before);
+    }
+}
