@@ -4,11 +4,13 @@
 #include "ops/elementwise.h"
 
 enum {
-    LANES = 64,        /* independent partial results, enough to fill the widest registers */
-    ROW_BLOCK = 1024,  /* elements of a row that are folded in one go */
-    COLUMN_BLOCK = 16, /* rows that are folded in one go down a column */
+    ROW_BLOCK = 1024 + 16,  /* elements of a row that are folded in one go */
+    COLUMN_BLOCK = 16 + 1, /* rows that are folded in one go down a column */
     COLUMN_WIDTH = 1024,
 };
+
+/* Independent partial results: one of the widest registers of floats. */
+#define LANES INT64_C(16)
 
 typedef struct folders {
     /* Folds `rows` adjacent rows of at most ROW_BLOCK elements. */
@@ -17,73 +19,74 @@ typedef struct folders {
     void (*down[ISA_COUNT])(void *out, const void *in, int64_t rows, int64_t width, int64_t stride);
 } folders;
 
-#define COMBINE(into, value, expression)                                                           \
-    do {                                                                                           \
-        T a = (into);                                                                              \
-        T b = (value);                                                                             \
-        (into) = (T)(expression);                                                                  \
-    } while (0)
-
-#define COMBINE_ALL(into, values, count, expression)                                               \
-    VECTOR_LOOP                                                                                    \
-    for (int64_t lane = 0; lane < (count); lane++) {                                               \
-        COMBINE((into)[lane], (values)[lane], expression);                                         \
+/* Values are combined in pairs, four or sixteen at a time, before they join a running result. */
+#define FOLDER_STEPS(name, type, twin, expression) \
+    ALWAYS_INLINE type name##_two(type a, type b) { \
+        typedef twin U __attribute__((unused)); \
+        return (type)(expression); \
+    } \
+    ALWAYS_INLINE type name##_four(const type *x, int64_t stride) { \
+        return name##_two(name##_two(x[0], x[stride]), name##_two(x[2 * stride], x[3 * stride])); \
+    } \
+    ALWAYS_INLINE type name##_sixteen(const type *x, int64_t stride) { \
+        return name##_two(name##_two(name##_four(x, stride), name##_four(x + 4 * stride, stride)), \
+                          name##_two(name##_four(x + 8 * stride, stride), name##_four(x + 12 * stride, stride))); \
     }
 
-#define FOLDER_FOR(isa, name, type, twin, expression)                                              \
-    TARGET_##isa static void name##_across_##isa(void *out, const void *in, int64_t rows,          \
-                                                 int64_t length) {                                 \
-        typedef type T;                                                                            \
-        typedef twin U __attribute__((unused));                                                    \
-        for (int64_t row = 0; row < rows; row++) {                                                 \
-            const T *x = (const T *)in + row * length;                                             \
-            T result = x[0];                                                                       \
-            int64_t done = 1;                                                                      \
-            if (length >= LANES / 4) {                                                             \
-                T lanes[LANES];                                                                    \
-                done = length >= LANES ? LANES : LANES / 4;                                        \
-                if (length >= LANES) {                                                             \
-                    memcpy(lanes, x, sizeof lanes);                                                \
-                    for (; length - done >= LANES; done += LANES) {                                \
-                        COMBINE_ALL(lanes, x + done, LANES, expression)                            \
-                    }                                                                              \
-                    COMBINE_ALL(lanes, lanes + LANES / 2, LANES / 2, expression)                   \
-                    COMBINE_ALL(lanes, lanes + LANES / 4, LANES / 4, expression)                   \
-                } else {                                                                           \
-                    memcpy(lanes, x, sizeof lanes / 4);                                            \
-                }                                                                                  \
-                for (; length - done >= LANES / 4; done += LANES / 4) {                            \
-                    COMBINE_ALL(lanes, x + done, LANES / 4, expression)                            \
-                }                                                                                  \
-                COMBINE_ALL(lanes, lanes + 8, 8, expression)                                       \
-                COMBINE_ALL(lanes, lanes + 4, 4, expression)                                       \
-                COMBINE_ALL(lanes, lanes + 2, 2, expression)                                       \
-                result = lanes[0];                                                                 \
-                COMBINE(result, lanes[1], expression);                                             \
-            }                                                                                      \
-            for (; done < length; done++) {                                                        \
-                COMBINE(result, x[done], expression);                                              \
-            }                                                                                      \
-            ((T *)out)[row] = result;                                                              \
-        }                                                                                          \
-    }                                                                                              \
-    TARGET_##isa static void name##_down_##isa(void *out, const void *in, int64_t rows,            \
-                                               int64_t width, int64_t stride) {                    \
-        typedef type T;                                                                            \
-        typedef twin U __attribute__((unused));                                                    \
-        for (int64_t row = 0; row < rows; row++) {                                                 \
-            COMBINE_ALL((T *)out, (const T *)in + row * stride, width, expression)                 \
-        }                                                                                          \
+#define EACH_LANE(count, into, value) \
+    VECTOR_LOOP \
+    for (int64_t i = 0; i < (count); i++) { \
+        (into)[i] = (value); \
     }
 
-#define FOLDER(name, type, twin, expression)                                                       \
-    FOR_EACH_ISA_WITH(FOLDER_FOR, name, type, twin, expression)                                    \
+#define FOLDER_FOR(isa, name, type) \
+    TARGET_##isa static void name##_across_##isa(void *out, const void *in, int64_t rows, int64_t length) { \
+        for (int64_t row = 0; row < rows; row++) { \
+            const type *x = (const type *)in + row * length; \
+            type result = x[0]; \
+            int64_t done = 1; \
+            if (length >= LANES) { \
+                type lanes[LANES]; \
+                EACH_LANE(LANES, lanes, x[i]) \
+ for (done = LANES; length - done >= 16 * LANES; done += 16 * LANES) { \
+                    EACH_LANE(LANES, lanes, name##_two(lanes[i], name##_sixteen(x + done + i, LANES))) \
+                } \
+                for (; length - done >= 4 * LANES; done += 4 * LANES) { \
+                    EACH_LANE(LANES, lanes, name##_two(lanes[i], name##_four(x + done + i, LANES))) \
+                } \
+                for (; length - done >= LANES; done += LANES) { \
+                    EACH_LANE(LANES, lanes, name##_two(lanes[i], x[done + i])) \
+                } \
+                EACH_LANE(LANES / 4, lanes, name##_four(lanes + i, LANES / 4)) \
+                result = name##_four(lanes, 1); \
+            } \
+            for (; done < length; done++) { \
+                result = name##_two(result, x[done]); \
+            } \
+            ((type *)out)[row] = result; \
+        } \
+    } \
+    TARGET_##isa static void name##_down_##isa(void *out, const void *in, int64_t rows, int64_t width, int64_t stride) { \
+        type *results = out; \
+        const type *x = in; \
+        int64_t row = 0; \
+        for (; rows - row >= 4; row += 4) { \
+            EACH_LANE(width, results, name##_two(results[i], name##_four(x + row * stride + i, stride))) \
+        } \
+        for (; row < rows; row++) { \
+            EACH_LANE(width, results, name##_two(results[i], x[row * stride + i])) \
+        } \
+    }
+
+#define FOLDER(name, type, twin, expression) \
+    FOLDER_STEPS(name, type, twin, expression) \
+    FOR_EACH_ISA_WITH(FOLDER_FOR, name, type) \
     static const folders name = {BY_ISA(name##_across), BY_ISA(name##_down)};
 
-#define NUMBER_FOLDERS(name, expression)                                                           \
-    FOLDER(name##_i32, int32_t, uint32_t, expression)                                              \
-    FOLDER(name##_i64, int64_t, uint64_t, expression)                                              \
-    FOLDER(name##_f32, float, float, expression)                                                   \
+#define NUMBER_FOLDERS(name, expression) \
+    FOLDER(name##_i32, int32_t, uint32_t, expression) \
+    FOLDER(name##_i64, int64_t, uint64_t, expression) \
+    FOLDER(name##_f32, float, float, expression) \
     FOLDER(name##_f64, double, double, expression)
 
 #define NUMBER_ENTRIES(name)                                                                       \
@@ -132,7 +135,7 @@ typedef struct stage {
     int64_t blocks;
 } stage;
 
-/* `count` input elements, at most 1024, in the work dtype. */
+/* `count` input elements, which fit the buffer, in the work dtype. */
 static const void *fetch(const stage *s, void *buffer, int64_t first, int64_t count) {
     const char *from = s->in + (size_t)first * keel_dtype_size(s->given);
     if (s->given == s->work) {
