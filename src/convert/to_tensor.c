@@ -104,7 +104,6 @@ static keel_dtype default_dtype(keel_value data, keel_dtype promoted) {
 static keel_status store(keel_context *cx, keel_value data, keel_dtype dtype, char **to) {
     size_t size = keel_dtype_size(dtype);
     if (value_is_number(data)) {
-        TRY(cast_check(cx, dtype, KEEL_FLOAT64));
         TRY(element_set(cx, *to, dtype, data));
         *to += size;
     } else if (data.kind == KEEL_KIND_TENSOR) {

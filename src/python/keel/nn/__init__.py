@@ -1,0 +1,3 @@
+"""Neural networks."""
+
+from keel.nn import functional as functional

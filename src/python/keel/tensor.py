@@ -1,0 +1,5 @@
+"""Functions of tensors and tensor arrays."""
+
+from keel import _keel
+
+globals().update(_keel._modules["paddle.tensor"])

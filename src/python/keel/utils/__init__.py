@@ -1,0 +1,3 @@
+"""Utilities."""
+
+from keel.utils import dlpack as dlpack
