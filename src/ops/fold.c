@@ -4,9 +4,10 @@
 #include "ops/elementwise.h"
 
 enum {
-    ROW_BLOCK = 1024 + 16,  /* elements of a row that are folded in one go */
-    COLUMN_BLOCK = 16 + 1, /* rows that are folded in one go down a column */
-    COLUMN_WIDTH = 1024,
+    ROW_BLOCK = 1024,    /* elements of a row that are folded in one go */
+    COLUMN_BLOCK = 16,   /* rows that are folded in one go */
+    DIRECT_STRIP = 4096, /* columns that are folded in one go, */
+    CAST_STRIP = 128,    /* or this many if they pass through a buffer */
 };
 
 /* Independent partial results: one of the widest registers of floats. */
@@ -15,78 +16,94 @@ enum {
 typedef struct folders {
     /* Folds `rows` adjacent rows of at most ROW_BLOCK elements. */
     void (*across[ISA_COUNT])(void *out, const void *in, int64_t rows, int64_t length);
-    /* Folds `rows` rows, `stride` apart, into the `width` results that `out` already has. */
+    /* Folds at most COLUMN_BLOCK rows, `stride` apart, into `width` results. */
     void (*down[ISA_COUNT])(void *out, const void *in, int64_t rows, int64_t width, int64_t stride);
 } folders;
 
 /* Values are combined in pairs, four or sixteen at a time, before they join a running result. */
-#define FOLDER_STEPS(name, type, twin, expression) \
-    ALWAYS_INLINE type name##_two(type a, type b) { \
-        typedef twin U __attribute__((unused)); \
-        return (type)(expression); \
-    } \
-    ALWAYS_INLINE type name##_four(const type *x, int64_t stride) { \
-        return name##_two(name##_two(x[0], x[stride]), name##_two(x[2 * stride], x[3 * stride])); \
-    } \
-    ALWAYS_INLINE type name##_sixteen(const type *x, int64_t stride) { \
+#define FOLDER_STEPS(name, type, twin, expression)                                                 \
+    ALWAYS_INLINE type name##_two(type a, type b) {                                                \
+        typedef twin U __attribute__((unused));                                                    \
+        return (type)(expression);                                                                 \
+    }                                                                                              \
+    ALWAYS_INLINE type name##_four(const type *x, int64_t stride) {                                \
+        return name##_two(name##_two(x[0], x[stride]), name##_two(x[2 * stride], x[3 * stride]));  \
+    }                                                                                              \
+    ALWAYS_INLINE type name##_sixteen(const type *x, int64_t stride) {                             \
         return name##_two(name##_two(name##_four(x, stride), name##_four(x + 4 * stride, stride)), \
-                          name##_two(name##_four(x + 8 * stride, stride), name##_four(x + 12 * stride, stride))); \
+                          name##_two(name##_four(x + 8 * stride, stride),                          \
+                                     name##_four(x + 12 * stride, stride)));                       \
     }
 
-#define EACH_LANE(count, into, value) \
-    VECTOR_LOOP \
-    for (int64_t i = 0; i < (count); i++) { \
-        (into)[i] = (value); \
+#define EACH_LANE(count, into, value)                                                              \
+    VECTOR_LOOP                                                                                    \
+    for (int64_t i = 0; i < (count); i++) {                                                        \
+        (into)[i] = (value);                                                                       \
     }
 
-#define FOLDER_FOR(isa, name, type) \
-    TARGET_##isa static void name##_across_##isa(void *out, const void *in, int64_t rows, int64_t length) { \
-        for (int64_t row = 0; row < rows; row++) { \
-            const type *x = (const type *)in + row * length; \
-            type result = x[0]; \
-            int64_t done = 1; \
-            if (length >= LANES) { \
-                type lanes[LANES]; \
-                EACH_LANE(LANES, lanes, x[i]) \
- for (done = LANES; length - done >= 16 * LANES; done += 16 * LANES) { \
-                    EACH_LANE(LANES, lanes, name##_two(lanes[i], name##_sixteen(x + done + i, LANES))) \
-                } \
-                for (; length - done >= 4 * LANES; done += 4 * LANES) { \
-                    EACH_LANE(LANES, lanes, name##_two(lanes[i], name##_four(x + done + i, LANES))) \
-                } \
-                for (; length - done >= LANES; done += LANES) { \
-                    EACH_LANE(LANES, lanes, name##_two(lanes[i], x[done + i])) \
-                } \
-                EACH_LANE(LANES / 4, lanes, name##_four(lanes + i, LANES / 4)) \
-                result = name##_four(lanes, 1); \
-            } \
-            for (; done < length; done++) { \
-                result = name##_two(result, x[done]); \
-            } \
-            ((type *)out)[row] = result; \
-        } \
-    } \
-    TARGET_##isa static void name##_down_##isa(void *out, const void *in, int64_t rows, int64_t width, int64_t stride) { \
-        type *results = out; \
-        const type *x = in; \
-        int64_t row = 0; \
-        for (; rows - row >= 4; row += 4) { \
-            EACH_LANE(width, results, name##_two(results[i], name##_four(x + row * stride + i, stride))) \
-        } \
-        for (; row < rows; row++) { \
-            EACH_LANE(width, results, name##_two(results[i], x[row * stride + i])) \
-        } \
+#define FOLDER_FOR(isa, name, type)                                                                \
+    TARGET_##isa static void name##_across_##isa(void *out, const void *in, int64_t rows,          \
+                                                 int64_t length) {                                 \
+        for (int64_t row = 0; row < rows; row++) {                                                 \
+            const type *x = (const type *)in + row * length;                                       \
+            type result = x[0];                                                                    \
+            int64_t done = 1;                                                                      \
+            if (length >= LANES) {                                                                 \
+                type lanes[LANES];                                                                 \
+                done = length >= 16 * LANES ? 16 * LANES : LANES;                                  \
+                if (done > LANES) {                                                                \
+                    EACH_LANE(LANES, lanes, name##_sixteen(x + i, LANES))                          \
+                } else {                                                                           \
+                    EACH_LANE(LANES, lanes, x[i])                                                  \
+                }                                                                                  \
+                for (; length - done >= 16 * LANES; done += 16 * LANES) {                          \
+                    EACH_LANE(LANES, lanes,                                                        \
+                              name##_two(lanes[i], name##_sixteen(x + done + i, LANES)))           \
+                }                                                                                  \
+                for (; length - done >= 4 * LANES; done += 4 * LANES) {                            \
+                    EACH_LANE(LANES, lanes,                                                        \
+                              name##_two(lanes[i], name##_four(x + done + i, LANES)))              \
+                }                                                                                  \
+                for (; length - done >= LANES; done += LANES) {                                    \
+                    EACH_LANE(LANES, lanes, name##_two(lanes[i], x[done + i]))                     \
+                }                                                                                  \
+                EACH_LANE(LANES / 4, lanes, name##_four(lanes + i, LANES / 4))                     \
+                result = name##_four(lanes, 1);                                                    \
+            }                                                                                      \
+            for (; done < length; done++) {                                                        \
+                result = name##_two(result, x[done]);                                              \
+            }                                                                                      \
+            ((type *)out)[row] = result;                                                           \
+        }                                                                                          \
+    }                                                                                              \
+    TARGET_##isa static void name##_down_##isa(void *out, const void *in, int64_t rows,            \
+                                               int64_t width, int64_t stride) {                    \
+        type *results = out;                                                                       \
+        const type *x = in;                                                                        \
+        if (rows == COLUMN_BLOCK) {                                                                \
+            EACH_LANE(width, results, name##_sixteen(x + i, stride))                               \
+            return;                                                                                \
+        }                                                                                          \
+        EACH_LANE(width, results, x[i])                                                            \
+        int64_t row = 1;                                                                           \
+        for (; rows - row >= 4; row += 4) {                                                        \
+            EACH_LANE(width, results,                                                              \
+                      name##_two(results[i], name##_four(x + row * stride + i, stride)))           \
+        }                                                                                          \
+        for (; row < rows; row++) {                                                                \
+            EACH_LANE(width, results, name##_two(results[i], x[row * stride + i]))                 \
+        }                                                                                          \
     }
 
-#define FOLDER(name, type, twin, expression) \
-    FOLDER_STEPS(name, type, twin, expression) \
-    FOR_EACH_ISA_WITH(FOLDER_FOR, name, type) \
+#define FOLDER(name, type, twin, expression)                                                       \
+    FOLDER_STEPS(name, type, twin, expression)                                                     \
+    FOR_EACH_ISA_WITH(FOLDER_FOR, name, type)                                                      \
     static const folders name = {BY_ISA(name##_across), BY_ISA(name##_down)};
 
-#define NUMBER_FOLDERS(name, expression) \
-    FOLDER(name##_i32, int32_t, uint32_t, expression) \
-    FOLDER(name##_i64, int64_t, uint64_t, expression) \
-    FOLDER(name##_f32, float, float, expression) \
+#define NUMBER_FOLDERS(name, expression)                                                           \
+    FOLDER(name##_i32, int32_t, uint32_t, expression)                                              \
+    FOLDER(name##_i64, int64_t, uint64_t, expression)                                              \
+    FOLDER(name##_f32, float, float, expression)                                                   \
     FOLDER(name##_f64, double, double, expression)
 
 #define NUMBER_ENTRIES(name)                                                                       \
@@ -133,6 +150,7 @@ typedef struct stage {
     char *out;
     axis_split split;
     int64_t blocks;
+    int64_t strip;
 } stage;
 
 /* `count` input elements, which fit the buffer, in the work dtype. */
@@ -160,26 +178,26 @@ static void fold_across(const void *job, int64_t begin, int64_t end) {
     }
 }
 
-/* An item is one block of rows, at most COLUMN_WIDTH wide. */
+/* An item is one strip of one block of rows. */
 static void fold_down(const void *job, int64_t begin, int64_t end) {
     const stage *s = job;
-    double buffer[COLUMN_WIDTH];
+    double buffer[COLUMN_BLOCK * CAST_STRIP];
+    size_t size = keel_dtype_size(s->work);
     int64_t inner = s->split.inner;
-    int64_t strips = divide_up(inner, COLUMN_WIDTH);
+    int64_t strips = divide_up(inner, s->strip);
     for (int64_t item = begin; item < end; item++) {
         int64_t block = item / strips;
-        int64_t column = item % strips * COLUMN_WIDTH;
-        int64_t width = min_i64(inner - column, COLUMN_WIDTH);
+        int64_t column = item % strips * s->strip;
+        int64_t width = min_i64(inner - column, s->strip);
         int64_t start = block % s->blocks * COLUMN_BLOCK;
         int64_t rows = min_i64(s->split.extent - start, COLUMN_BLOCK);
         int64_t first = (block / s->blocks * s->split.extent + start) * inner + column;
-        char *out = s->out + (size_t)(block * inner + column) * keel_dtype_size(s->work);
-        memcpy(out, fetch(s, buffer, first, width), (size_t)width * keel_dtype_size(s->work));
-        int64_t step = s->given == s->work ? rows : 1;
-        for (int64_t row = 1; row < rows; row += step) {
-            s->fold->down[s->isa](out, fetch(s, buffer, first + row * inner, width),
-                                  min_i64(step, rows - row), width, inner);
+        const void *in = fetch(s, buffer, first, width);
+        for (int64_t row = 1; in == buffer && row < rows; row++) {
+            fetch(s, (char *)buffer + (size_t)(row * width) * size, first + row * inner, width);
         }
+        s->fold->down[s->isa](s->out + (size_t)(block * inner + column) * size, in, rows, width,
+                              in == buffer ? width : inner);
     }
 }
 
@@ -195,7 +213,8 @@ static keel_status fold_extent(keel_context *cx, stage *s, void *out) {
         if (s->out == NULL) {
             return KEEL_ERROR_MEMORY;
         }
-        items *= divide_up(split->inner, COLUMN_WIDTH);
+        s->strip = s->given == s->work ? DIRECT_STRIP : CAST_STRIP;
+        items *= divide_up(split->inner, s->strip);
         parallel_for(cx, items, split->outer * split->extent * split->inner / items,
                      split->inner == 1 ? fold_across : fold_down, s);
         s->in = s->out;

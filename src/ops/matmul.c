@@ -29,7 +29,7 @@ static matrix matrix_of(const keel_frame *f, const keel_layout *layout, int side
 static keel_status matmul_infer(keel_frame *f) {
     const keel_layout *x = f->in[0];
     const keel_layout *y = f->in[1];
-    if (x->rank == 0 || y->rank == 0 || matrix_of(f, x, 0).columns != matrix_of(f, y, 1).rows) {
+    if (x->rank < 1 || y->rank < 1 || matrix_of(f, x, 0).columns != matrix_of(f, y, 1).rows) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE, "cannot multiply shapes %s%s and %s%s",
                          SHAPE_TEXT(x), f->args[2].integer ? " transposed" : "", SHAPE_TEXT(y),
                          f->args[3].integer ? " transposed" : "");
