@@ -49,6 +49,16 @@ static double *add_output(experiment *trial, int64_t count) {
     return trial->samples + trial->sample_count - count;
 }
 
+/* A leaf other than an input starts a graph of its own. */
+static bool is_attached(const experiment *trial, keel_context *cx, tensor *x) {
+    FUZZ_EXPECT(graph_update(cx, x) == KEEL_OK, "a history cannot be derived: %s", keel_error(cx));
+    bool attached = !graph_is_leaf(x->history);
+    for (size_t i = 0; i < trial->input_count; i++) {
+        attached = attached || tensor_of(cx, trial->inputs[i].tensor) == x;
+    }
+    return attached && !x->stop_gradient;
+}
+
 void experiment_tensor(experiment *trial, keel_context *cx, tensor *x) {
     double *samples = add_output(trial, x->layout.count);
     for (int64_t i = 0; samples != NULL && i < x->layout.count; i++) {
@@ -56,7 +66,7 @@ void experiment_tensor(experiment *trial, keel_context *cx, tensor *x) {
     }
     if (x->layout.dtype != KEEL_FLOAT64) {
         trial->spoiled |= !keel_dtype_in(x->layout.dtype, KEEL_INTEGERS | KEEL_ONLY(KEEL_BOOL));
-    } else if (samples != NULL && graph_update(cx, x) == KEEL_OK && !x->stop_gradient) {
+    } else if (samples != NULL && is_attached(trial, cx, x)) {
         trial->outputs[trial->output_count - 1].tensor = kept(cx, x);
     }
 }

@@ -7,7 +7,8 @@
 
 typedef struct survey {
     const tensor *first;
-    bool awkward;     /* an operand is strided, or shares the first one's storage */
+    bool strided;
+    bool aliased;     /* an operand shares the first one's storage */
     bool guarded;     /* one may refuse a change that its copy would not */
     double magnitude; /* bounds any sum of products of the operands' elements */
     double epsilon;
@@ -15,7 +16,8 @@ typedef struct survey {
 
 static void note_layout(void *user, tensor *x) {
     survey *seen = user;
-    seen->awkward |= !x->layout.contiguous || (seen->first && seen->first->storage == x->storage);
+    seen->strided |= !x->layout.contiguous;
+    seen->aliased |= seen->first != NULL && seen->first->storage == x->storage;
     seen->guarded |= graph_tracks(x) || x->storage->read_only;
     for (int axis = 0; axis < x->layout.rank; axis++) {
         seen->guarded |= x->layout.strides[axis] == 0 && x->layout.shape[axis] > 1;
@@ -83,7 +85,7 @@ void check_twin(sandbox *box, const call *made, const call *original, keel_value
     if (status != KEEL_OK && seen.guarded && changes_things(op)) {
         return;
     }
-    uint64_t scramble = seen.awkward || variety % 4 == 0 ? 0 : variety >> 16;
+    uint64_t scramble = seen.strided || seen.aliased || variety % 4 == 0 ? 0 : variety >> 16;
     call twin = substitute_tensors(cx, original, twin_of, &scramble);
     keel_isa isa = (keel_isa)min_i64(KEEL_ISA_BASELINE + (int64_t)((variety >> 4) % 3), cx->isa);
     keel_value other = call_elsewhere(box, &twin, isa, (variety >> 2) % 4 == 0 ? 3 : 1);
@@ -95,7 +97,7 @@ void check_twin(sandbox *box, const call *made, const call *original, keel_value
     }
     double tolerance = tolerance_for(cx, original, result, isa);
     const char *difference = fuzz_difference(cx, result, other, tolerance);
-    if (difference == NULL && (op->flags & KEEL_MUTATES) && made->count > 0) {
+    if (difference == NULL && (op->flags & KEEL_MUTATES) && made->count > 0 && !seen.aliased) {
         difference = fuzz_difference(cx, made->args[0], twin.args[0], tolerance);
     }
     FUZZ_EXPECT(difference == NULL,
