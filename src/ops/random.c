@@ -137,10 +137,10 @@ typedef struct normal {
         type *cosines = block;                                                                     \
         type *sines = cosines + pairs;                                                             \
         for (size_t i = 0; i < pairs; i++) {                                                       \
-            logs[i] = (type)(1 - random_fraction(self.state, first + 2 * (int64_t)i));             \
+            cosines[i] = (type)(1 - random_fraction(self.state, first + 2 * (int64_t)i));          \
             sines[i] = (type)(2 * M_PI * random_fraction(self.state, first + 2 * (int64_t)i + 1)); \
         }                                                                                          \
-        math_apply(self.isa, MATH_LOG, dtype, logs, logs, pairs);                                  \
+        math_apply(self.isa, MATH_LOG, dtype, logs, cosines, pairs);                               \
         math_apply(self.isa, MATH_COS, dtype, cosines, sines, pairs);                              \
         math_apply(self.isa, MATH_SIN, dtype, sines, sines, pairs);                                \
         for (size_t i = 0; i < pairs; i++) {                                                       \
