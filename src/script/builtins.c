@@ -129,7 +129,7 @@ static keel_status to_number(run *r, const char *function, arguments given, bool
                              datum *result) {
     TRY(bind_one(r, function, given, result));
     if (kind_of(*result) == KEEL_KIND_TENSOR) {
-        TRY(call_method(r, "item", result, 1, result));
+        TRY(call_method(r, integer ? "__int__" : "__float__", result, 1, result));
     } else if (kind_of(*result) == KEEL_KIND_STRING) {
         TRY(read_number(r, result->value, integer, &result->value));
     }

@@ -201,6 +201,9 @@ keel_status datum_import(run *r, keel_value value, datum *result) {
     TRY(keel_check(value));
     if (!value_has_items(value)) {
         *result = plain(value);
+        if (value.kind == KEEL_KIND_TENSOR || value.kind == KEEL_KIND_DTYPE) {
+            result->value.count = 0; /* not NUMPY_MARK */
+        }
         return KEEL_OK;
     }
     TRY(container_new(r->cx, value.kind, value.count, result));

@@ -37,7 +37,7 @@ keel_status length_of(run *r, datum d, int64_t *result) {
 /* An integer, or an integer tensor of one element. */
 static keel_status index_number(run *r, datum d, int64_t *result) {
     if (kind_of(d) == KEEL_KIND_TENSOR) {
-        TRY(call_method(r, "item", &d, 1, &d));
+        TRY(call_method(r, "__index__", &d, 1, &d));
     }
     *result = d.value.integer;
     return is_integer(d) ? KEEL_OK

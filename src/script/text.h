@@ -32,7 +32,7 @@ void text_quoted(text *out, keel_value string, bool ascii);
 void text_repr(text *out, keel_value value);
 void text_str(text *out, keel_value value);
 
-/* In a script, a tensor whose `count` is this stands for a NumPy array. */
+/* In a script, a tensor or a dtype whose `count` is this is NumPy's. */
 #define NUMPY_MARK 1
 
 void text_paddle_tensor(text *out, keel_tensor x);
