@@ -125,6 +125,9 @@ static void evaluate_gradient(void *user, experiment *trial) {
 }
 
 verdict check_gradient(sandbox *box, const call *original, uint64_t variety) {
+    if (original->op == &keel_op_set_value) {
+        return VERDICT_UNKNOWN; /* its purpose is to write behind the graph's back */
+    }
     op_tally *counts = tally_of(original->op);
     probe self = {box, original};
     verdict first = compare_slopes(evaluate_call, &self, original->op->name);
