@@ -32,7 +32,7 @@ struct object {
 };
 
 typedef struct handle_table {
-    struct slot *slots;
+    struct handle_entry *slots;
     size_t capacity;
     uint32_t free; /* the first free slot, or 0 */
     uint64_t tag;  /* of this context, in its place in a handle */
@@ -96,6 +96,11 @@ static inline void *object_retain(void *self) {
     }
     return self;
 }
-void object_release(keel_context *cx, void *self);
+void object_free(keel_context *cx, object *self);
+static inline void object_release(keel_context *cx, void *self) {
+    if (self != NULL && --((object *)self)->references == 0) {
+        object_free(cx, self);
+    }
+}
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static keel_status check_rank(keel_context *cx, int rank) {
+keel_status layout_check_rank(keel_context *cx, int rank) {
     if (rank < 0 || rank > KEEL_MAX_RANK) {
         return keel_fail(cx, KEEL_ERROR_VALUE, "rank %d is outside 0 to %d", rank, KEEL_MAX_RANK);
     }
@@ -16,7 +16,7 @@ keel_status layout_measure(keel_context *cx, keel_layout *layout) {
     if (bytes == 0) {
         return keel_fail(cx, KEEL_ERROR_TYPE, "%d is not a dtype", (int)layout->dtype);
     }
-    TRY(check_rank(cx, layout->rank));
+    TRY(layout_check_rank(cx, layout->rank));
     int64_t count = 1;
     for (int axis = 0; axis < layout->rank; axis++) {
         int64_t extent = layout->shape[axis];
@@ -32,7 +32,7 @@ keel_status layout_measure(keel_context *cx, keel_layout *layout) {
 
 keel_status layout_init(keel_context *cx, keel_layout *layout, keel_dtype dtype, int rank,
                         const int64_t *shape) {
-    TRY(check_rank(cx, rank));
+    TRY(layout_check_rank(cx, rank));
     layout->data = NULL;
     layout->dtype = dtype;
     layout->rank = rank;

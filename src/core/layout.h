@@ -6,6 +6,8 @@
 
 #include <keel/tensor.h>
 
+KEEL_MUST_USE keel_status layout_check_rank(keel_context *cx, int rank);
+
 /* Checks a layout's dtype, rank and shape, and sets its count. Afterwards any product of its
  * extents, in bytes, fits an int64_t, even if another extent is zero. */
 KEEL_MUST_USE keel_status layout_measure(keel_context *cx, keel_layout *layout);
@@ -15,7 +17,27 @@ KEEL_MUST_USE keel_status layout_measure(keel_context *cx, keel_layout *layout);
 KEEL_MUST_USE keel_status layout_init(keel_context *cx, keel_layout *layout, keel_dtype dtype,
                                       int rank, const int64_t *shape);
 
-static inline void layout_assign(keel_layout *to, const keel_layout *from) { *to = *from; }
+/* Copies only the axes in use, which plain assignment cannot know. */
+static inline void layout_assign(keel_layout *to, const keel_layout *from) {
+    to->data = from->data;
+    to->dtype = from->dtype;
+    to->rank = from->rank;
+    to->count = from->count;
+    to->contiguous = from->contiguous;
+    for (int axis = 0; axis < from->rank; axis++) {
+        to->shape[axis] = from->shape[axis];
+        to->strides[axis] = from->strides[axis];
+    }
+}
+
+/* Makes a 0-d layout of the element at `data`. */
+static inline void layout_of_element(keel_layout *layout, keel_dtype dtype, void *data) {
+    layout->data = data;
+    layout->dtype = dtype;
+    layout->rank = 0;
+    layout->count = 1;
+    layout->contiguous = true;
+}
 
 /* Recomputes `contiguous`, and `count`, of a layout that was narrowed or permuted by hand. */
 void layout_refresh(keel_layout *layout);

@@ -10,6 +10,7 @@
 
 enum {
     OPERANDS = 1 + LOOP_MAX_INPUTS, /* the output comes first */
+    SMALL_RUN = 256,                /* elements up to which a plan would cost more than the work */
     BUFFERED_TILE = 1024,           /* elements: every buffer stays in the first-level cache */
     DIRECT_TILE = 16384,            /* elements, when nothing needs a buffer */
     SQUARE_SIDE = 32,               /* of a tile that some operand crosses the slow way */
@@ -243,16 +244,43 @@ static void run_plan(keel_context *cx, const loop *self, const keel_layout *out,
     parallel_for(cx, tiles, tile_size * (self != NULL ? max_i64(self->cost, 1) : 1), run_tiles, &p);
 }
 
+/* Whether `in` fills a contiguous `out` by repeating, as a number or a row of biases does. */
+static bool repeats_into(const keel_layout *in, const keel_layout *out) {
+    bool repeats = in->contiguous;
+    for (int64_t back = 1, count = 1; repeats && count < in->count; back++) {
+        count *= out->shape[out->rank - back];
+        repeats = in->shape[in->rank - back] == out->shape[out->rank - back];
+    }
+    return repeats;
+}
+
+static void repeat(keel_isa isa, void *to, int64_t count, const keel_layout *in) {
+    bool single = in->count == 1;
+    int64_t columns = single ? count : in->count;
+    tile_copy(isa, (tile){to, columns, 1}, (tile){in->data, 0, !single},
+              single ? 1 : count / columns, columns, keel_dtype_size(in->dtype));
+}
+
+static bool is_small_run(const keel_layout *out) {
+    return out->contiguous && out->count > 0 && out->count <= SMALL_RUN;
+}
+
 void loop_run(keel_context *cx, const loop *self, const keel_layout *out,
               const keel_layout *const *in) {
-    /* Most calls are one small tile that needs no plan. */
+    /* Most calls are one short run, which needs no plan. */
+    double repeated[LOOP_MAX_INPUTS][SMALL_RUN];
     const void *data[LOOP_MAX_INPUTS] = {0};
-    bool plain = out->contiguous && out->dtype == self->out_dtype && out->count > 0 &&
-                 out->count <= BUFFERED_TILE;
+    bool plain = is_small_run(out) && out->dtype == self->out_dtype;
     for (int k = 0; plain && k < self->inputs; k++) {
-        plain =
-            in[k]->contiguous && in[k]->dtype == self->in_dtypes[k] && in[k]->count == out->count;
+        plain = in[k]->contiguous && in[k]->dtype == self->in_dtypes[k];
         data[k] = in[k]->data;
+        if (plain && in[k]->count != out->count) {
+            plain = repeats_into(in[k], out);
+            if (plain) {
+                repeat(cx->isa, repeated[k], out->count, in[k]);
+                data[k] = repeated[k];
+            }
+        }
     }
     if (plain) {
         self->function(out->data, data, (size_t)out->count, self->constants);
@@ -272,16 +300,18 @@ static void convert(void *out, const void *const *in, size_t count, const void *
 }
 
 void loop_copy(keel_context *cx, const keel_layout *to, const keel_layout *from) {
-    if (to->dtype == from->dtype) {
+    if (to->dtype != from->dtype) {
+        conversion c = {cx->isa, to->dtype, from->dtype};
+        loop_run(cx, &(loop){convert, &c, 1, 1, {from->dtype}, to->dtype}, to, &from);
+    } else if (is_small_run(to) && repeats_into(from, to)) {
+        repeat(cx->isa, to->data, to->count, from);
+    } else {
         run_plan(cx, NULL, to, &from);
-        return;
     }
-    conversion c = {cx->isa, to->dtype, from->dtype};
-    loop converting = {convert, &c, 1, 1, {from->dtype}, to->dtype};
-    loop_run(cx, &converting, to, &from);
 }
 
 void loop_fill(keel_context *cx, const keel_layout *to, const void *value) {
-    keel_layout one = {(void *)value, to->dtype, .count = 1, .contiguous = true};
+    keel_layout one;
+    layout_of_element(&one, to->dtype, (void *)value);
     loop_copy(cx, to, &one);
 }

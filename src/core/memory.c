@@ -7,11 +7,7 @@
 
 enum { CACHE_LINE = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
-static void *system_allocate(void *user, size_t size) {
-    (void)user;
-    if (size < PAGE) {
-        return malloc(size);
-    }
+static __attribute__((noinline)) void *allocate_pages(size_t size) {
     void *memory = NULL;
     if (posix_memalign(&memory, CACHE_LINE, size) != 0) {
         return NULL;
@@ -23,6 +19,11 @@ static void *system_allocate(void *user, size_t size) {
         (void)madvise((char *)memory + lead, (size - lead) / PAGE * PAGE, MADV_HUGEPAGE);
     }
     return memory;
+}
+
+static void *system_allocate(void *user, size_t size) {
+    (void)user;
+    return size < PAGE ? malloc(size) : allocate_pages(size);
 }
 
 static void system_release(void *user, void *memory, size_t size) {
@@ -95,14 +96,10 @@ void *object_new(keel_context *cx, const object_class *class, size_t size) {
     return self;
 }
 
-void object_release(keel_context *cx, void *self) {
-    object *header = self;
-    if (header == NULL || --header->references > 0) {
-        return;
+void object_free(keel_context *cx, object *self) {
+    if (self->class->clear != NULL) {
+        self->class->clear(cx, self);
     }
-    if (header->class->clear != NULL) {
-        header->class->clear(cx, header);
-    }
-    cx->live[header->class->tally]--;
-    memory_release(cx, header, header->size);
+    cx->live[self->class->tally]--;
+    memory_release(cx, self, self->size);
 }

@@ -76,11 +76,11 @@ static keel_status place_view(keel_context *cx, keel_layout *view, const storage
 }
 
 tensor *tensor_view(keel_context *cx, storage *bytes, const keel_layout *layout, int64_t offset) {
-    tensor *x = tensor_blank(cx);
+    tensor *x = layout_check_rank(cx, layout->rank) == KEEL_OK ? tensor_blank(cx) : NULL;
     if (x == NULL) {
         return NULL;
     }
-    x->layout = *layout;
+    layout_assign(&x->layout, layout);
     x->storage = object_retain(bytes);
     x->epoch = bytes->epoch;
     if (place_view(cx, &x->layout, bytes, offset) != KEEL_OK) {
@@ -128,10 +128,6 @@ void tensor_set_history(keel_context *cx, tensor *x, history *node) {
 
 keel_tensor tensor_handle(keel_context *cx, tensor *x) {
     return (keel_tensor){handle_adopt(cx, x)};
-}
-
-tensor *tensor_of(keel_context *cx, keel_tensor handle) {
-    return handle_object(cx, handle.bits, &tensor_class);
 }
 
 /* Describes the caller's `size` bytes as a contiguous layout. */

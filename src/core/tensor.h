@@ -2,6 +2,7 @@
 #ifndef KEEL_CORE_TENSOR_H
 #define KEEL_CORE_TENSOR_H
 
+#include "core/handle.h"
 #include "core/layout.h"
 #include "core/lod.h"
 #include "core/storage.h"
@@ -54,6 +55,8 @@ void tensor_set_history(keel_context *cx, tensor *x, history *node);
 
 /* handle_adopt and handle_object for tensors. */
 KEEL_MUST_USE keel_tensor tensor_handle(keel_context *cx, tensor *x);
-KEEL_MUST_USE tensor *tensor_of(keel_context *cx, keel_tensor handle);
+static inline KEEL_MUST_USE tensor *tensor_of(keel_context *cx, keel_tensor handle) {
+    return handle_object(cx, handle.bits, &tensor_class);
+}
 
 #endif

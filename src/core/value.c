@@ -95,7 +95,16 @@ static keel_status find_owner(keel_context *cx, keel_value value, object **owner
 }
 
 /* Adds a value, found at `depth`, to `*total`. */
-static keel_status measure(keel_context *cx, keel_value value, int64_t depth, extent *total) {
+static keel_status measure_whole(keel_context *cx, keel_value value, int64_t depth, extent *total);
+
+static inline keel_status measure(keel_context *cx, const keel_value *value, int64_t depth,
+                                  extent *total) {
+    bool plain = value->kind == KEEL_KIND_INT || value->kind == KEEL_KIND_FLOAT ||
+                 value->kind == KEEL_KIND_NONE;
+    return plain && value->handle == 0 ? KEEL_OK : measure_whole(cx, *value, depth, total);
+}
+
+static keel_status measure_whole(keel_context *cx, keel_value value, int64_t depth, extent *total) {
     object *owner = NULL;
     TRY(find_owner(cx, value, &owner));
     if (!value_has_items(value) && value.kind != KEEL_KIND_INTS) {
@@ -114,13 +123,13 @@ static keel_status measure(keel_context *cx, keel_value value, int64_t depth, ex
                          (long long)KEEL_MAX_ENTRIES);
     }
     for (size_t i = 0; owner == NULL && value_has_items(value) && i < value.count; i++) {
-        TRY(measure(cx, value.items[i], depth + 1, total));
+        TRY(measure(cx, &value.items[i], depth + 1, total));
     }
     return KEEL_OK;
 }
 
 keel_status value_validate(keel_context *cx, keel_value value) {
-    return measure(cx, value, 0, &(extent){0});
+    return measure(cx, &value, 0, &(extent){0});
 }
 
 static box *box_text(keel_context *cx, keel_value value) {

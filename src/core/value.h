@@ -16,6 +16,14 @@ static inline bool value_has_items(keel_value value) {
     return value.kind >= KEEL_KIND_LIST && value.kind <= KEEL_KIND_SLICE;
 }
 
+/* Field by field: a processor stalls on a wide load of what was just stored in pieces. */
+static inline void value_copy(keel_value *to, const volatile keel_value *from) {
+    to->kind = from->kind;
+    to->count = from->count;
+    to->integer = from->integer;
+    to->handle = from->handle;
+}
+
 /* Of a number. */
 static inline double value_real(keel_value number) {
     return number.kind == KEEL_KIND_FLOAT ? number.real : (double)number.integer;

@@ -46,7 +46,6 @@ keel_status elementwise_through(keel_frame *f, const loops *before, math_functio
 }
 
 keel_status constant_init(const keel_frame *f, constant *self, keel_value number) {
-    TRY(layout_init(f->cx, &self->layout, f->work, 0, NULL));
-    self->layout.data = &self->value;
+    layout_of_element(&self->layout, f->work, &self->value);
     return element_set(f->cx, &self->value, f->work, number);
 }

@@ -16,8 +16,12 @@ typedef struct matrix {
 static matrix matrix_of(const keel_frame *f, const keel_layout *layout, int side) {
     int rank = layout->rank;
     bool transposed = rank == 1 ? side == 1 : f->args[2 + side].integer;
-    int64_t extents[] = {rank > 1 ? layout->shape[rank - 2] : 1, layout->shape[rank - 1]};
-    int64_t strides[] = {rank > 1 ? layout->strides[rank - 2] : 0, layout->strides[rank - 1]};
+    int64_t extents[] = {1, 1};
+    int64_t strides[] = {0, 0};
+    for (int back = 1; back <= 2 && back <= rank; back++) {
+        extents[2 - back] = layout->shape[rank - back];
+        strides[2 - back] = layout->strides[rank - back];
+    }
     return (matrix){layout,
                     rank > 1 ? rank - 2 : 0,
                     extents[transposed],

@@ -16,7 +16,7 @@ keel_status infer_same(keel_frame *f) {
 keel_status infer_broadcast(keel_frame *f) {
     set_out_shape(f, f->in[0]);
     for (size_t i = 1; i < f->in_count; i++) {
-        if (f->in[i] != NULL && !layout_same_shape(&f->out, f->in[i])) {
+        if (f->in[i] != NULL && f->in[i]->rank > 0 && !layout_same_shape(&f->out, f->in[i])) {
             TRY(layout_broadcast(f->cx, &f->out, f->in[i]));
         }
     }

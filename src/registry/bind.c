@@ -20,16 +20,23 @@ static keel_status check_dtype(const call *c, const keel_param *param, keel_dtyp
     return KEEL_OK;
 }
 
-static keel_status bind_tensor(call *c, const keel_param *param, keel_value value, size_t input) {
-    if (value.kind != KEEL_KIND_TENSOR) {
-        bool or_number = (param->flags & KEEL_OR_NUMBER) != 0;
-        return or_number && value_is_number(value)
-                   ? KEEL_OK
-                   : wrong_kind(c, param, or_number ? "a tensor or a number" : "a tensor", value);
+static inline keel_status bind_tensor(call *c, const keel_param *param, keel_tensor handle,
+                                      size_t input) {
+    tensor *x = tensor_of(c->frame.cx, handle);
+    if (x == NULL) {
+        return c->frame.cx->status;
     }
-    c->tensors[input] = tensor_of(c->frame.cx, value.tensor);
-    c->frame.in[input] = &c->tensors[input]->layout;
-    return check_dtype(c, param, c->frame.in[input]->dtype);
+    c->tensors[input] = x;
+    c->frame.in[input] = &x->layout;
+    c->has_past = c->has_past || x->history != NULL || x->epoch != x->storage->epoch;
+    return check_dtype(c, param, x->layout.dtype);
+}
+
+static keel_status bind_other_operand(call *c, const keel_param *param, keel_value value) {
+    bool or_number = (param->flags & KEEL_OR_NUMBER) != 0;
+    return or_number && value_is_number(value)
+               ? KEEL_OK
+               : wrong_kind(c, param, or_number ? "a tensor or a number" : "a tensor", value);
 }
 
 static keel_status bind_tensors(call *c, const keel_param *param, keel_value *value) {
@@ -58,7 +65,7 @@ static keel_status bind_tensors(call *c, const keel_param *param, keel_value *va
             return keel_fail(cx, KEEL_ERROR_TYPE, "%s[%zu] must be a tensor, not %s", param->name,
                              i, value_kind_name(value->items[i]));
         }
-        TRY(bind_tensor(c, param, value->items[i], i));
+        TRY(bind_tensor(c, param, value->items[i].tensor, i));
     }
     return KEEL_OK;
 }
@@ -223,9 +230,7 @@ static keel_status bind_fixed(call *c, const keel_param *param, keel_value *valu
                             "%s is not implemented: only its default is accepted", param->name);
 }
 
-static keel_status bind_param(call *c, size_t position) {
-    const keel_param *param = &c->frame.op->params[position];
-    keel_value *value = &c->frame.args[position];
+static keel_status bind_value(call *c, const keel_param *param, keel_value *value) {
     if (value->kind == KEEL_KIND_NONE &&
         ((param->optional && param->fallback.kind == KEEL_KIND_NONE) ||
          (param->flags & KEEL_OR_NONE) != 0)) {
@@ -237,7 +242,7 @@ static keel_status bind_param(call *c, size_t position) {
     switch (param->type) {
     case KEEL_PARAM_TENSOR:
     case KEEL_PARAM_OPERAND:
-        return bind_tensor(c, param, *value, position);
+        return bind_other_operand(c, param, *value);
     case KEEL_PARAM_TENSORS:
         return bind_tensors(c, param, value);
     case KEEL_PARAM_ARRAY:
@@ -277,6 +282,22 @@ static keel_status bind_param(call *c, size_t position) {
     }
 }
 
+static keel_status bind_param(call *c, size_t position, bool given) {
+    const keel_param *param = &c->frame.op->params[position];
+    keel_value *value = &c->frame.args[position];
+    if (given && value->kind == KEEL_KIND_TENSOR && param->type <= KEEL_PARAM_OPERAND) {
+        return bind_tensor(c, param, value->tensor, position);
+    }
+    if (given) {
+        TRY(value_validate(c->frame.cx, *value));
+    } else if (param->optional) {
+        *value = param->fallback;
+    } else {
+        return keel_fail(c->frame.cx, KEEL_ERROR_TYPE, "%s is missing", param->name);
+    }
+    return bind_value(c, param, value);
+}
+
 /* The functions below fill the frame's `args`, and mark each one in `given`. */
 
 static keel_status match_positional(call *c, const keel_value *args, size_t count, bool *given) {
@@ -291,7 +312,11 @@ static keel_status match_positional(call *c, const keel_value *args, size_t coun
                args[i + run].kind == KEEL_KIND_INT) {
             run++;
         }
-        c->frame.args[position] = run > 1 ? keel_items(KEEL_KIND_LIST, args + i, run) : args[i];
+        if (run > 1) {
+            c->frame.args[position] = keel_items(KEEL_KIND_LIST, args + i, run);
+        } else {
+            value_copy(&c->frame.args[position], &args[i]);
+        }
         given[position] = true;
         i += run > 1 ? run : 1;
     }
@@ -332,6 +357,7 @@ keel_status call_bind(call *c, const keel_value *args, size_t count, const char 
     c->frame.in = c->layout_slots;
     c->frame.in_count = c->params;
     c->ints_used = 0;
+    c->has_past = false;
 
     bool given[KEEL_MAX_PARAMS] = {0};
     size_t positional = 0;
@@ -343,13 +369,7 @@ keel_status call_bind(call *c, const keel_value *args, size_t count, const char 
         TRY(match_keyword(c, names[i], args[i], given));
     }
     for (size_t position = 0; position < c->params; position++) {
-        if (!given[position] && !params[position].optional) {
-            return keel_fail(c->frame.cx, KEEL_ERROR_TYPE, "%s is missing", params[position].name);
-        }
-        if (!given[position]) {
-            c->frame.args[position] = params[position].fallback;
-        }
-        TRY(bind_param(c, position));
+        TRY(bind_param(c, position, given[position]));
     }
     return KEEL_OK;
 }

@@ -14,6 +14,9 @@ typedef struct call {
     size_t params;
     tensor **tensors; /* beside frame.in: the arguments themselves, NULL for numbers */
 
+    bool has_past; /* one of them has a history, or may have come to have one through a write */
+    tensor *made;  /* owned: a result that needs no handle but the caller's */
+
     /* Room for what the frame points at. Longer lists go to scratch memory. */
     tensor *tensor_slots[KEEL_MAX_PARAMS];
     const keel_layout *layout_slots[KEEL_MAX_PARAMS];
@@ -26,15 +29,15 @@ typedef struct call {
 /* Why dispatch could not rely on a descriptor, as in "the op has ...", or NULL if it can. */
 const char *op_fault(const keel_op *op);
 
-/* Matches validated arguments to parameters and brings each to its canonical form. */
+/* Matches arguments to parameters, checks them, and brings each to its canonical form. */
 KEEL_MUST_USE keel_status call_bind(call *c, const keel_value *args, size_t count,
                                     const char *const *names);
 
 /* Sets the frame's dtypes, and gives operands that are numbers their layouts. */
 KEEL_MUST_USE keel_status call_promote(call *c);
 
-/* Runs the op's rules and sets the frame's result. If `target` is not NULL, the kernel writes
- * there instead of into a new tensor. */
+/* Runs the op's rules, which set `made` or the frame's result. If `target` is not NULL, the kernel
+ * writes there instead of into a new tensor. */
 KEEL_MUST_USE keel_status call_run(call *c, tensor *target);
 
 /* Runs an in-place op. */

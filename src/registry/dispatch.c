@@ -69,14 +69,17 @@ static keel_status compute(keel_frame *f) {
 /* Sets the result, and gives it its LoD and its place in the graph. */
 static keel_status finish(call *c, tensor *result) {
     keel_frame *f = &c->frame;
-    TRY(keel_return(f, tensor_handle(f->cx, result)));
+    if (result == NULL) {
+        return f->cx->status;
+    }
+    c->made = result;
     const tensor *first = f->in_count > 0 ? c->tensors[0] : NULL;
     lod *inherited = (f->op->flags & KEEL_KEEPS_LOD) != 0 && first != NULL ? first->lod : NULL;
     if (inherited != NULL && lod_fits(inherited, &result->layout)) {
         result->lod = object_retain(inherited);
     }
-    return f->cx->recording && f->op->grad != NULL ? graph_record(f, c->params, c->tensors, result)
-                                                   : KEEL_OK;
+    bool records = f->cx->recording && f->op->grad != NULL && (c->has_past || f->op->view != NULL);
+    return records ? graph_record(f, c->params, c->tensors, result) : KEEL_OK;
 }
 
 static keel_status run_kernel(call *c, tensor *target) {
@@ -88,7 +91,7 @@ static keel_status run_kernel(call *c, tensor *target) {
     TRY(f->op->infer(f));
     if (target != NULL) {
         TRY(layout_check_fits(cx, &f->out, &target->layout));
-        f->out = target->layout;
+        layout_assign(&f->out, &target->layout);
         return compute(f);
     }
     keel_dtype dtype = f->out.dtype;
@@ -97,7 +100,7 @@ static keel_status run_kernel(call *c, tensor *target) {
     if (result == NULL) {
         return cx->status;
     }
-    f->out = result->layout;
+    layout_assign(&f->out, &result->layout);
     if ((f->op->flags & KEEL_UPDATES) != 0) {
         loop_copy(cx, &f->out, f->in[0]);
     }
@@ -117,7 +120,7 @@ static keel_status run_kernel(call *c, tensor *target) {
 static keel_status run_view(call *c) {
     keel_frame *f = &c->frame;
     const tensor *source = c->tensors[0];
-    f->out = source->layout;
+    layout_assign(&f->out, &source->layout);
     f->offset = 0;
     TRY(f->op->view(f));
     int64_t offset = 0;
@@ -141,9 +144,6 @@ static keel_status dispatch(call *c, const keel_value *args, size_t count,
     if (f->cx->depth > MAX_CALL_DEPTH) {
         return keel_fail(f->cx, KEEL_ERROR_RUNTIME, "ops call ops more than %d deep",
                          MAX_CALL_DEPTH);
-    }
-    for (size_t i = 0; i < count; i++) {
-        TRY(value_validate(f->cx, args[i]));
     }
     TRY(call_bind(c, args, count, names));
     TRY(call_promote(c));
@@ -172,6 +172,7 @@ keel_value keel_call(keel_context *cx, const keel_op *op, const keel_value *args
     c.frame.cx = cx;
     c.frame.op = op;
     c.frame.result = keel_none();
+    c.made = NULL;
     keel_scope scope = keel_scope_open(cx);
     status = keel_check(scope);
     if (status == KEEL_OK) {
@@ -179,6 +180,10 @@ keel_value keel_call(keel_context *cx, const keel_op *op, const keel_value *args
         status = dispatch(&c, args, count, names);
         cx->depth--;
     }
+    if (status == KEEL_OK && c.made != NULL) {
+        return keel_tensor_value((keel_tensor){scope_close_into(cx, scope, c.made)});
+    }
+    object_release(cx, c.made);
     keel_value result =
         keel_scope_return(cx, scope, status == KEEL_OK ? c.frame.result : keel_failed(status));
     if (result.kind == KEEL_KIND_FAILED && cx->depth == 0) {

@@ -55,12 +55,17 @@ static keel_status clone_overwritten_inputs(call *c, const tensor *target) {
 
 /* Runs the op as if it were not in place. */
 static tensor *run_aside(call *c) {
+    keel_frame *f = &c->frame;
     keel_status status = call_run(c, NULL);
     if (status != KEEL_OK) {
-        c->frame.cx->status = status;
+        f->cx->status = status;
         return NULL;
     }
-    return tensor_of(c->frame.cx, c->frame.result.tensor);
+    if (c->made != NULL) {
+        f->result = keel_tensor_value(tensor_handle(f->cx, c->made));
+        c->made = NULL;
+    }
+    return tensor_of(f->cx, f->result.tensor);
 }
 
 static keel_status replace_elements(call *c, tensor *target) {
@@ -123,7 +128,7 @@ static keel_status replace_layout(call *c, tensor *target) {
 
 keel_status call_in_place(call *c) {
     keel_frame *f = &c->frame;
-    keel_value receiver = f->args[0];
+
     tensor *target = c->tensors[0];
     if (target == NULL) {
         return keel_fail(f->cx, KEEL_ERROR_TYPE, "%s must be a tensor", f->op->params[0].name);
@@ -131,5 +136,6 @@ keel_status call_in_place(call *c) {
     bool reshapes = (f->op->flags & KEEL_RESHAPES) != 0;
     TRY(graph_check_change(f->cx, target, !reshapes));
     TRY(reshapes ? replace_layout(c, target) : replace_elements(c, target));
-    return keel_return(f, receiver);
+    c->made = object_retain(target);
+    return KEEL_OK;
 }

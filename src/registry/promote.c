@@ -30,11 +30,7 @@ static keel_dtype wider(keel_dtype a, keel_dtype b) {
     return a > b ? a : b;
 }
 
-static keel_status combine(const keel_frame *f, operand *total, operand next, bool must_agree) {
-    if (total->weight == NO_OPERAND || total->dtype == next.dtype) {
-        *total = total->weight >= next.weight ? *total : next;
-        return KEEL_OK;
-    }
+static keel_status reconcile(const keel_frame *f, operand *total, operand next, bool must_agree) {
     operand heavy = total->weight >= next.weight ? *total : next;
     operand light = total->weight >= next.weight ? next : *total;
     uint32_t both = KEEL_ONLY(heavy.dtype) | KEEL_ONLY(light.dtype);
@@ -47,6 +43,16 @@ static keel_status combine(const keel_frame *f, operand *total, operand next, bo
     if (heavy.weight == light.weight || category(light.dtype) > category(heavy.dtype)) {
         total->dtype = wider(heavy.dtype, light.dtype);
     }
+    return KEEL_OK;
+}
+
+static inline keel_status combine(const keel_frame *f, operand *total, operand next,
+                                  bool must_agree) {
+    if (total->weight != NO_OPERAND && total->dtype != next.dtype) {
+        return reconcile(f, total, next, must_agree);
+    }
+    total->dtype = next.dtype;
+    total->weight = total->weight > next.weight ? total->weight : next.weight;
     return KEEL_OK;
 }
 
@@ -96,12 +102,11 @@ keel_status call_promote(call *c) {
         }
         keel_layout *layout = &c->numbers[numbers];
         element *value = &c->number_values[numbers++];
-        if (f->work != f->dtype) {
+        if (f->work != f->dtype && f->work == KEEL_INT32) {
             TRY(element_set(f->cx, value, f->dtype, f->args[i])); /* for its range check */
         }
         TRY(element_set(f->cx, value, f->work, f->args[i]));
-        TRY(layout_init(f->cx, layout, f->work, 0, NULL));
-        layout->data = value;
+        layout_of_element(layout, f->work, value);
         f->in[i] = layout;
     }
     return KEEL_OK;

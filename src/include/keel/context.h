@@ -65,7 +65,8 @@ KEEL_API const char *keel_error(const keel_context *cx);
 /* Records a failure and returns `status`. The current message may be one of the arguments.
  * keel_call puts the name of the op in front. */
 KEEL_API KEEL_MUST_USE keel_status keel_fail(keel_context *cx, keel_status status,
-                                             const char *format, ...) KEEL_PRINTF(3, 4);
+                                             const char *format, ...) KEEL_PRINTF(3, 4)
+    __attribute__((cold));
 
 /* The name of the Python exception that stands for `status`, such as "ValueError". */
 KEEL_API const char *keel_status_name(keel_status status);
