@@ -149,10 +149,11 @@ static keel_status scatter(keel_frame *f) {
     keel_tensor updates = {0};
     TRY(read_rows(f, &axis, &rows));
     TRY(read_updates(f, &updates));
-    if (!f->args[3].integer) {
-        updates = OP(f, take, spread(f->cx, layout_shape(f->in[0]), rows, 0, updates), rows, 0);
+    if (f->args[3].integer) {
+        return keel_return(f, OP(f, put, f->args[0], rows, 0, updates));
     }
-    return keel_return(f, OP(f, put, f->args[0], rows, 0, updates));
+    keel_tensor zero = OP(f, zeros, keel_ints(NULL, 0), keel_type(f->dtype));
+    return keel_return(f, add_over(f->cx, OP(f, put, f->args[0], rows, 0, zero), rows, 0, updates));
 }
 
 DEFINE_OP_AND_IN_PLACE(scatter,

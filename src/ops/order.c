@@ -123,7 +123,7 @@ typedef struct ranking {
     const keel_layout *x;
     axis_split split;
     int64_t wanted;
-    int64_t *out;
+    const keel_layout *out; /* int32 or int64 */
 
     /* The lanes are cut into parts, each with room for twice `room` entries. */
     int64_t parts;
@@ -194,11 +194,27 @@ static void rank_parts(const void *job, int64_t begin, int64_t end) {
         } else {
             rank_lane(r, origin, entries);
         }
-        int64_t *out = r->out + before * r->wanted + (lane - before);
-        for (int64_t i = 0; i < r->wanted; i++) {
-            out[i * split.inner] = entries[i].position;
+        int64_t at = before * r->wanted + (lane - before);
+        for (int64_t i = 0; i < r->wanted; i++, at += split.inner) {
+            if (r->out->dtype == KEEL_INT64) {
+                ((int64_t *)r->out->data)[at] = entries[i].position;
+            } else {
+                ((int32_t *)r->out->data)[at] = (int32_t)entries[i].position;
+            }
         }
     }
+}
+
+static keel_status rank_lanes(keel_frame *f, axis_split split, int64_t wanted, direction order) {
+    ranking r = {key_functions[f->work][f->cx->isa], order, f->in[0], split, wanted, &f->out};
+    r.parts = min_i64(split.outer * split.inner, f->cx->threads);
+    r.room = min_i64(split.extent, 2 * wanted + 4);
+    r.entries = keel_scratch(f->cx, (size_t)(r.parts * r.room), 2 * sizeof(entry));
+    if (r.entries == NULL) {
+        return KEEL_ERROR_MEMORY;
+    }
+    parallel_for(f->cx, r.parts, (r.x->count + 32 * f->out.count) / r.parts, rank_parts, &r);
+    return KEEL_OK;
 }
 
 static keel_status rank_infer(keel_frame *f) {
@@ -209,31 +225,14 @@ static keel_status rank_infer(keel_frame *f) {
 }
 
 static keel_status rank_kernel(keel_frame *f) {
-    ranking r = {
-        .read_keys = key_functions[f->work][f->cx->isa],
-        .order = {f->args[3].integer, f->args[4].integer},
-        .x = f->in[0],
-        .split = layout_split(f->in[0], f->args[1].integer),
-        .wanted = f->args[2].integer,
-        .out = f->out.data,
-    };
-    r.parts = min_i64(r.split.outer * r.split.inner, f->cx->threads);
-    r.room = min_i64(r.split.extent, 2 * r.wanted + 4);
-    r.entries = keel_scratch(f->cx, (size_t)(r.parts * r.room), 2 * sizeof(entry));
-    if (r.entries == NULL) {
-        return KEEL_ERROR_MEMORY;
-    }
-    parallel_for(f->cx, r.parts, (r.x->count + 32 * f->out.count) / r.parts, rank_parts, &r);
-    return KEEL_OK;
+    return rank_lanes(f, layout_split(f->in[0], f->args[1].integer), f->args[2].integer,
+                      (direction){.descending = f->args[3].integer});
 }
 
 /* The positions of the first `wanted` elements in order along an axis, which has that many. */
 static DEFINE_OP(rank, .flags = KEEL_WIDENS,
-                 .params = KEEL_PARAMS({"x", KEEL_PARAM_OPERAND, KEEL_PACKED | KEEL_CONSTANT},
-                                       {"axis", KEEL_PARAM_INT}, {"wanted", KEEL_PARAM_INT},
-                                       {"descending", KEEL_PARAM_BOOL},
-                                       {"nan_is_lowest", KEEL_PARAM_BOOL,
-                                        KEEL_DEFAULT_BOOL(false)}),
+                 .params = KEEL_PARAMS(X_PARAM(KEEL_PACKED), {"axis", KEEL_PARAM_INT},
+                                       {"wanted", KEEL_PARAM_INT}, {"descending", KEEL_PARAM_BOOL}),
                  .infer = rank_infer, .kernel = rank_kernel);
 
 /* The elements of the first argument at positions that `rank` found. */
@@ -286,43 +285,43 @@ DEFINE_OP(topk,
                                 {"sorted", KEEL_PARAM_BOOL, KEEL_DEFAULT_BOOL(true)}),
           .compose = topk);
 
-static keel_status find_extreme(keel_frame *f, bool largest) {
+static axis_split extreme_split(const keel_frame *f) {
+    return is_none(f->args[1]) ? (axis_split){1, f->in[0]->count, 1}
+                               : layout_split(f->in[0], f->args[1].integer);
+}
+
+static keel_status extreme_infer(keel_frame *f) {
     const keel_layout *x = f->in[0];
-    bool flat = is_none(f->args[1]);
-    int64_t axis = flat ? 0 : f->args[1].integer;
-    int64_t extent = flat ? x->count : layout_split(x, axis).extent;
-    keel_dtype dtype = f->args[3].dtype;
+    int64_t extent = extreme_split(f).extent;
     if (extent == 0) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE, "shape %s has no element to choose",
                          SHAPE_TEXT(x));
     }
-    element fits;
-    TRY(element_set(f->cx, &fits, dtype, keel_int(extent - 1)));
-    int64_t shape[KEEL_MAX_RANK];
-    size_t rank = 0;
-    for (int i = 0; i < x->rank; i++) {
-        bool reduced = flat || i == axis;
+    for (int axis = 0; axis < x->rank; axis++) {
+        bool reduced = is_none(f->args[1]) || axis == f->args[1].integer;
         if (!reduced || f->args[2].integer) {
-            shape[rank++] = reduced ? 1 : x->shape[i];
+            f->out.shape[f->out.rank++] = reduced ? 1 : x->shape[axis];
         }
     }
-    keel_value lanes = flat && x->rank > 1 ? CALL(f, flatten, f->args[0]) : f->args[0];
-    keel_tensor found = OP(f, rank, lanes, axis, 1, largest, !largest);
-    return keel_return(f, OP(f, reshape, as_dtype(f->cx, found, dtype), keel_ints(shape, rank)));
+    f->out.dtype = f->args[3].dtype;
+    element last;
+    return element_set(f->cx, &last, f->out.dtype, keel_int(extent - 1));
 }
 
 #define DEFINE_EXTREME(id, largest, which)                                                         \
-    static keel_status id(keel_frame *f) { return find_extreme(f, largest); }                      \
+    static keel_status id##_kernel(keel_frame *f) {                                                \
+        return rank_lanes(f, extreme_split(f), 1, (direction){largest, !(largest)});               \
+    }                                                                                              \
     DEFINE_OP(id,                                                                                  \
               .doc = "The position of the first NaN, or else the first " which                     \
                      " element, along an axis or in all of x.",                                    \
-              .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE,                                \
-              .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR},                                      \
-                                    {"axis", KEEL_PARAM_AXIS, KEEL_DEFAULT_NONE},                  \
-                                    {"keepdim", KEEL_PARAM_BOOL, KEEL_DEFAULT_BOOL(false)},        \
-                                    {"dtype", KEEL_PARAM_DTYPE, .dtypes = KEEL_INDICES,            \
-                                     KEEL_DEFAULT_STRING("int64")}),                               \
-              .compose = (id))
+              .places = KEEL_EVERYWHERE, .flags = KEEL_WIDENS, .dtypes = KEEL_COMPUTABLE,          \
+              .params =                                                                            \
+                  KEEL_PARAMS(X_PARAM(KEEL_PACKED), {"axis", KEEL_PARAM_AXIS, KEEL_DEFAULT_NONE},  \
+                              {"keepdim", KEEL_PARAM_BOOL, KEEL_DEFAULT_BOOL(false)},              \
+                              {"dtype", KEEL_PARAM_DTYPE, .dtypes = KEEL_INDICES,                  \
+                               KEEL_DEFAULT_STRING("int64")}),                                     \
+              .infer = extreme_infer, .kernel = id##_kernel)
 
 DEFINE_EXTREME(argmax, true, "largest");
 DEFINE_EXTREME(argmin, false, "smallest");

@@ -100,60 +100,73 @@ static keel_status check_margins(keel_frame *f, const margins *m) {
     return layout_measure(f->cx, &out);
 }
 
+/* Returns x without what negative margins cut off. */
+static keel_tensor crop(keel_context *cx, keel_tensor x, const int64_t *shape, const margins *m,
+                        int first, int end) {
+    for (int axis = first; axis < end; axis++) {
+        int64_t start = -min_i64(m->before[axis], 0);
+        int64_t count = shape[axis] - start + min_i64(m->after[axis], 0);
+        x = count < shape[axis] ? narrow(cx, x, axis, start, count) : x;
+    }
+    return x;
+}
+
 static keel_tensor pad_with_constant(keel_frame *f, margins *m) {
     const keel_layout *x = f->in[0];
-    size_t rank = (size_t)x->rank;
-    range kept[KEEL_MAX_RANK];
-    bool crops = false;
-    for (size_t axis = 0; axis < rank; axis++) {
-        int64_t start = -min_i64(m->before[axis], 0);
-        kept[axis] = (range){start, x->shape[axis] - start + min_i64(m->after[axis], 0), 1};
-        crops = crops || kept[axis].count != x->shape[axis];
+    keel_tensor inside = crop(f->cx, f->args[0].tensor, x->shape, m, 0, x->rank);
+    for (int axis = 0; axis < x->rank; axis++) {
         m->before[axis] = max_i64(m->before[axis], 0);
         m->after[axis] = max_i64(m->after[axis], 0);
     }
-    keel_tensor inside =
-        crops ? window(f->cx, f->args[0].tensor, 0, kept, rank) : f->args[0].tensor;
+    size_t rank = (size_t)x->rank;
     return OP(f, border, inside, keel_ints(m->before, rank), keel_ints(m->after, rank), f->args[3]);
 }
 
-typedef struct padded_axis {
-    int64_t before, extent;
+typedef struct margin {
+    int64_t start, extent; /* `start` lies outside the axis */
     bool reflects, wraps;
-} padded_axis;
+} margin;
 
-/* The position in x that each position of a padded axis copies. */
+/* The position on the axis that each position of a margin copies. */
 static void find_sources(void *block, int64_t first, int64_t count, const void *constants) {
-    const padded_axis *axis = constants;
-    int64_t last = axis->extent - 1;
+    const margin *self = constants;
     for (int64_t i = 0; i < count; i++) {
-        int64_t position = first + i - axis->before;
-        int64_t nearest = max_i64(0, min_i64(position, last));
-        int64_t source = axis->reflects ? nearest - (position - nearest) : nearest;
-        ((int64_t *)block)[i] = axis->wraps ? position % axis->extent : source;
+        int64_t position = self->start + first + i;
+        int64_t nearest = position < 0 ? 0 : self->extent - 1;
+        int64_t source = self->reflects ? nearest - (position - nearest) : nearest;
+        ((int64_t *)block)[i] = self->wraps ? position % self->extent : source;
     }
+}
+
+static keel_tensor copy_margin(keel_frame *f, keel_tensor x, int axis, int64_t start,
+                               int64_t width) {
+    margin side = {start, f->in[0]->shape[axis], keel_is(f->args[2], "reflect"),
+                   keel_is(f->args[2], "circular")};
+    generator sources = {find_sources, &side, KEEL_INT64, 4};
+    width = max_i64(width, 0);
+    return OP(f, take, x, generate(f->cx, &sources, keel_ints(&width, 1), KEEL_INT64), axis);
+}
+
+static keel_tensor pad_with_copies(keel_frame *f, const margins *m) {
+    const int64_t *shape = f->in[0]->shape;
+    keel_tensor x = f->args[0].tensor;
+    for (int axis = f->in[0]->rank; axis-- > 0;) {
+        if (m->before[axis] != 0 || m->after[axis] != 0) {
+            keel_tensor before = copy_margin(f, x, axis, -m->before[axis], m->before[axis]);
+            keel_tensor after = copy_margin(f, x, axis, shape[axis], m->after[axis]);
+            keel_tensor inside = crop(f->cx, x, shape, m, axis, axis + 1);
+            x = OP(f, concat, KEEL_LIST(before, inside, after), axis);
+        }
+    }
+    return keel_same(f->cx, x, f->args[0]) ? keel_clone(f->cx, x) : x;
 }
 
 static keel_status pad(keel_frame *f) {
     margins m = {0};
     TRY(read_margins(f, &m));
     TRY(check_margins(f, &m));
-    if (keel_is(f->args[2], "constant")) {
-        return keel_return(f, pad_with_constant(f, &m));
-    }
-    keel_tensor result = f->args[0].tensor;
-    for (int i = f->in[0]->rank; i-- > 0;) {
-        padded_axis axis = {m.before[i], f->in[0]->shape[i], keel_is(f->args[2], "reflect"),
-                            keel_is(f->args[2], "circular")};
-        int64_t count = axis.extent + m.before[i] + m.after[i];
-        if (m.before[i] != 0 || m.after[i] != 0) {
-            generator sources = {find_sources, &axis, KEEL_INT64, 4};
-            result =
-                OP(f, take, result, generate(f->cx, &sources, keel_ints(&count, 1), KEEL_INT64), i);
-        }
-    }
-    return keel_return(f,
-                       keel_same(f->cx, result, f->args[0]) ? keel_clone(f->cx, result) : result);
+    bool constant = keel_is(f->args[2], "constant");
+    return keel_return(f, constant ? pad_with_constant(f, &m) : pad_with_copies(f, &m));
 }
 
 DEFINE_OP(pad, .doc = "A copy with margins before and after some axes; a negative one crops.",

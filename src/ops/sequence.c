@@ -78,8 +78,8 @@ static keel_tensor pool_largest(keel_frame *f, const groups *g) {
 
 static keel_tensor pool_sums(keel_frame *f, const groups *g, keel_value kind) {
     int64_t room[KEEL_MAX_RANK];
-    keel_tensor sums = spread(f->cx, with_rows(f->in[0], g->count, room), g->owners.tensor, 0,
-                              as_dtype(f->cx, f->args[0].tensor, KEEL_FLOAT64));
+    keel_tensor sums = OP(f, zeros, with_rows(f->in[0], g->count, room), keel_type(KEEL_FLOAT64));
+    sums = add_over(f->cx, sums, g->owners.tensor, 0, f->args[0].tensor);
     if (!keel_is(kind, "sum")) {
         for (int axis = 1; axis < f->in[0]->rank; axis++) {
             room[axis] = 1;

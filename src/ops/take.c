@@ -3,14 +3,23 @@
 #include "core/parallel.h"
 #include "core/vector.h"
 
-static keel_status check_index(keel_context *cx, const keel_layout *index, int64_t extent) {
-    const int64_t *values = index->data;
-    uint64_t signs = 0; /* a value outside makes one of the two terms negative */
-    for (int64_t i = 0; i < index->count; i++) {
-        uint64_t value = (uint64_t)values[i];
-        signs |= (value + (uint64_t)extent) | ((uint64_t)extent - 1 - value);
+/* A value outside [-extent, extent) sets the top bit of one of the two terms. */
+#define DEFINE_SCREEN(isa)                                                                         \
+    TARGET_##isa static bool screen_##isa(const uint64_t *values, int64_t count,                   \
+                                          uint64_t extent) {                                       \
+        uint64_t signs = 0;                                                                        \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            signs |= (values[i] + extent) | (extent - 1 - values[i]);                              \
+        }                                                                                          \
+        return signs > INT64_MAX;                                                                  \
     }
-    for (int64_t i = 0; signs > INT64_MAX && i < index->count; i++) {
+FOR_EACH_ISA(DEFINE_SCREEN)
+
+static keel_status check_index(keel_context *cx, const keel_layout *index, int64_t extent) {
+    static bool (*const screens[])(const uint64_t *, int64_t, uint64_t) = BY_ISA(screen);
+    const int64_t *values = index->data;
+    bool suspect = screens[cx->isa](index->data, index->count, (uint64_t)extent);
+    for (int64_t i = 0; suspect && i < index->count; i++) {
         if (values[i] < -extent || values[i] >= extent) {
             return keel_fail(cx, KEEL_ERROR_INDEX,
                              "index %" PRId64 " is outside an axis of extent %" PRId64, values[i],
@@ -53,32 +62,40 @@ struct walk {
     walk_axis axes[KEEL_MAX_RANK]; /* fastest first */
 };
 
-/* `move` is a statement on the elements `*sparse` and `*dense`. */
+/* One loop, for strides that may be constants. */
+#define ROW_LOOP(type, move, sparse_step, dense_step, index_step)                                  \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        type *sparse =                                                                             \
+            sparse_row + (i * (sparse_step) + wrap(index[i * (index_step)], extent) * stride);     \
+        type *dense = dense_row + i * (dense_step);                                                \
+        move(sparse, dense, 1);                                                                    \
+    }
+
+/* `move` is one of the three below, each of which handles a run of adjacent elements. */
 #define DEFINE_ROW(name, type, move)                                                               \
     static void name(const walk *w, const int64_t *at, int64_t count) {                            \
         type *sparse_row = (type *)w->data[SPARSE] + at[SPARSE];                                   \
         type *dense_row = (type *)w->data[DENSE] + at[DENSE];                                      \
         const int64_t *index = (const int64_t *)w->data[INDEX] + at[INDEX];                        \
         const walk_axis along = w->axes[0];                                                        \
+        const int64_t *steps = along.strides;                                                      \
         const int64_t extent = w->extent;                                                          \
         const int64_t stride = w->stride;                                                          \
-        if (along.strides[INDEX] == 0 && along.strides[SPARSE] == 1 &&                             \
-            along.strides[DENSE] == 1) {                                                           \
+        if (steps[SPARSE] == 1 && steps[DENSE] == 1 && steps[INDEX] == 0) {                        \
             sparse_row += wrap(*index, extent) * stride;                                           \
-            VECTOR_LOOP                                                                            \
-            for (int64_t i = 0; i < count; i++) {                                                  \
-                type *sparse = sparse_row + i;                                                     \
-                type *dense = dense_row + i;                                                       \
-                move;                                                                              \
-            }                                                                                      \
-            return;                                                                                \
+            move(sparse_row, dense_row, count);                                                    \
+        } else if (steps[SPARSE] == 0 && steps[DENSE] == 1 && steps[INDEX] == 1) {                 \
+            ROW_LOOP(type, move, 0, 1, 1)                                                          \
+        } else {                                                                                   \
+            ROW_LOOP(type, move, steps[SPARSE], steps[DENSE], steps[INDEX])                        \
         }                                                                                          \
-        for (int64_t i = 0; i < count; i++) {                                                      \
-            type *sparse = sparse_row + (i * along.strides[SPARSE] +                               \
-                                         wrap(index[i * along.strides[INDEX]], extent) * stride);  \
-            type *dense = dense_row + i * along.strides[DENSE];                                    \
-            move;                                                                                  \
-        }                                                                                          \
+    }
+
+#define TAKE(sparse, dense, count) memcpy(dense, sparse, (size_t)(count) * sizeof *(dense))
+#define PUT(sparse, dense, count) TAKE(dense, sparse, count)
+#define ADD(sparse, dense, count)                                                                  \
+    for (int64_t k = 0; k < (count); k++) {                                                        \
+        (sparse)[k] += (dense)[k];                                                                 \
     }
 
 /* Elements are moved as bytes, since a complex one is aligned only as its halves are. */
@@ -86,18 +103,18 @@ struct walk {
     typedef struct bytes_##size {                                                                  \
         char bytes[size];                                                                          \
     } bytes_##size;                                                                                \
-    DEFINE_ROW(take_##size, bytes_##size, memcpy(dense, sparse, size))                             \
-    DEFINE_ROW(put_##size, bytes_##size, memcpy(sparse, dense, size))
+    DEFINE_ROW(take_##size, bytes_##size, TAKE)                                                    \
+    DEFINE_ROW(put_##size, bytes_##size, PUT)
 
 DEFINE_MOVES(1)
 DEFINE_MOVES(2)
 DEFINE_MOVES(4)
 DEFINE_MOVES(8)
 DEFINE_MOVES(16)
-DEFINE_ROW(add_float32, float, *sparse += *dense)
-DEFINE_ROW(add_float64, double, *sparse += *dense)
-DEFINE_ROW(add_int32, uint32_t, *sparse += *dense)
-DEFINE_ROW(add_int64, uint64_t, *sparse += *dense)
+DEFINE_ROW(add_float32, float, ADD)
+DEFINE_ROW(add_float64, double, ADD)
+DEFINE_ROW(add_int32, uint32_t, ADD)
+DEFINE_ROW(add_int64, uint64_t, ADD)
 
 #define BY_SIZE(name)                                                                              \
     {[1] = name##_1, [2] = name##_2, [4] = name##_4, [8] = name##_8, [16] = name##_16}
@@ -188,14 +205,12 @@ static keel_status take_kernel(keel_frame *f) {
     return KEEL_OK;
 }
 
-static const keel_op keel_op_put_sum_;
-
 static keel_tensor take_grad(keel_gradient *g, size_t input) {
     keel_dtype dtype = CALL(g, tensor_dtype, g->grad).dtype;
-    if (g->total.bits != 0 && cast_work_dtype(dtype) == dtype) {
-        return OP(g, put_sum_, g->total, keel_saved(g, 1), g->args[2], g->grad);
-    }
-    return spread(g->cx, keel_input_shape(g, input), keel_saved(g, 1), g->args[2].integer, g->grad);
+    keel_tensor sums = g->total.bits != 0 && cast_work_dtype(dtype) == dtype
+                           ? g->total
+                           : OP(g, zeros, keel_input_shape(g, input), keel_type(dtype));
+    return add_over(g->cx, sums, keel_saved(g, 1), g->args[2].integer, g->grad);
 }
 
 #define INDEX_PARAM(name, flags)                                                                   \
@@ -267,16 +282,15 @@ DEFINE_OP_AND_IN_PLACE(put, PUT_FIELDS, .kernel = put_kernel, .grad = put_grad);
 static DEFINE_OP(put_sum_, .in_place = true, PUT_FIELDS, .kernel = put_sum_kernel,
                  .grad = put_sum_grad);
 
-keel_tensor spread(keel_context *cx, keel_value shape, keel_tensor index, int64_t axis,
-                   keel_tensor values) {
-    const tensor *given = tensor_of(cx, values);
-    if (given == NULL) {
+keel_tensor add_over(keel_context *cx, keel_tensor sums, keel_tensor index, int64_t axis,
+                     keel_tensor values) {
+    const tensor *target = tensor_of(cx, sums);
+    if (target == NULL) {
         return tensor_handle(cx, NULL);
     }
-    keel_dtype work = cast_work_dtype(given->layout.dtype);
-    keel_tensor sums = KEEL_OP(cx, zeros, shape, keel_type(work));
-    sums = KEEL_OP(cx, put_sum_, sums, index, axis, as_dtype(cx, values, work));
-    return as_dtype(cx, sums, given->layout.dtype);
+    keel_dtype work = cast_work_dtype(target->layout.dtype);
+    sums = KEEL_OP(cx, put_sum_, as_dtype(cx, sums, work), index, axis, as_dtype(cx, values, work));
+    return as_dtype(cx, sums, target->layout.dtype);
 }
 
 static keel_status merge_infer(keel_frame *f) {
@@ -313,7 +327,7 @@ static int64_t count_true(const uint8_t *mask, int64_t count) {
     for (int64_t i = 0; i < count;) {
         uint16_t part = 0; /* narrow, so that a vector holds many */
         for (int64_t end = min_i64(i + UINT16_MAX, count); i < end; i++) {
-            part += mask[i];
+            part += mask[i] != 0;
         }
         total += part;
     }
@@ -343,7 +357,7 @@ static keel_status positions_kernel(keel_frame *f) {
         int64_t *found = out;
         for (int64_t column = 0; column < columns && out < end; column++) {
             out[leading] = column;
-            out += row[column] != 0 ? width : 0;
+            out += width & -(int64_t)(row[column] != 0);
         }
         for (int axis = 0; axis < leading; axis++) {
             for (int64_t *next = found; next < out; next += width) {

@@ -15,9 +15,10 @@ extern const keel_op keel_op_take;
  * several values for one element, the last stays. */
 extern const keel_op keel_op_put, keel_op_put_;
 
-/* Zeros of that shape, with `values` added over the selection: the gradient of take. */
-KEEL_MUST_USE keel_tensor spread(keel_context *cx, keel_value shape, keel_tensor index,
-                                 int64_t axis, keel_tensor values);
+/* `sums` with `values` added over the selection: the gradient of take. It is the caller's own
+ * temporary, and is changed in place if arithmetic runs in its dtype. */
+KEEL_MUST_USE keel_tensor add_over(keel_context *cx, keel_tensor sums, keel_tensor index,
+                                   int64_t axis, keel_tensor values);
 
 /* merge_indices(outer, outer_extent, inner, inner_extent): for indices along two axes, which
  * broadcast, the index along the one axis that those two are reshaped to. */

@@ -26,6 +26,7 @@ assert [x.argmax().tolist(), x.argmin().tolist()] == [4, 5]
 assert x.argmax(1).tolist() == [0, 1]
 assert x.argmin(0, keepdim=True).tolist() == [[1, 0, 1]]
 assert x.argmax(dtype="int32").dtype == paddle.int32
+assert x.argmax(0, dtype="int32").tolist() == [0, 1, 0]
 assert [special.argmax().tolist(), special.argmin().tolist()] == [1, 1]
 assert paddle.full([3], 9223372036854775807, "int64").argmin().tolist() == 0
 assert paddle.zeros([0, 3]).argmax(1).shape == [0]
