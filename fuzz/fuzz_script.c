@@ -9,8 +9,8 @@
 static keel_status hash_variable(void *hash, keel_context *cx, const char *name, keel_value value) {
     keel_value text = keel_repr(cx, value);
     if (keel_check(text) == KEEL_OK) {
-        *(uint64_t *)hash = fuzz_hash(fuzz_hash(*(uint64_t *)hash, name, strlen(name)), text.text,
-                                      text.count);
+        *(uint64_t *)hash =
+            fuzz_hash(fuzz_hash(*(uint64_t *)hash, name, strlen(name)), text.text, text.count);
     }
     keel_release(cx, text);
     return keel_check(text);

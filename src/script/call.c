@@ -54,9 +54,10 @@ keel_status call_op(run *r, const keel_op *op, arguments given, datum *result) {
 
 /* A NumPy array has only the attributes that mean what a tensor's do. */
 static bool numpy_has(keel_value name) {
-    static const char *const shared[] = {
-        "__bool__", "__float__", "__index__", "__int__", "__getitem__", "__len__", "__setitem__", "all",  "any",   "astype",
-        "dtype",    "item",        "ndim",    "shape",       "size", "tolist"};
+    static const char *const shared[] = {"__bool__",    "__float__", "__index__",   "__int__",
+                                         "__getitem__", "__len__",   "__setitem__", "all",
+                                         "any",         "astype",    "dtype",       "item",
+                                         "ndim",        "shape",     "size",        "tolist"};
     for (size_t i = 0; i < COUNT_OF(shared); i++) {
         if (keel_is(name, shared[i])) {
             return true;

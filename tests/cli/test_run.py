@@ -64,7 +64,10 @@ def test_a_refusal_names_the_line_and_the_construct_and_nothing_runs(line):
         ("x = {}['k']", "1: KeyError: 'k'"),
         ("x = 2 ** 63", "1: OverflowError: an integer does not fit in 64 bits"),
         ("x = 1  # raises ValueError", "1: expected ValueError, but nothing was raised"),
-        ("1 / 0  # raises KeyError", "1: expected KeyError, not ZeroDivisionError: division by zero"),
+        (
+            "1 / 0  # raises KeyError",
+            "1: expected KeyError, not ZeroDivisionError: division by zero",
+        ),
         ("a = []\na.append([a])", "2: ValueError: a list cannot contain itself"),
         ("a = []\n" + "a = [a]\n" * 99, "65: ValueError: lists are nested more than 64 deep"),
         (
@@ -73,7 +76,7 @@ def test_a_refusal_names_the_line_and_the_construct_and_nothing_runs(line):
         ),
         ("a = [0] * 2 ** 62", "1: MemoryError: a list is limited to 67108864 items"),
         (
-            "print(paddle.ones([1]).expand([6] * 16))",
+            "print(paddle.zeros([6] * 15 + [0]))",
             "1: ValueError: even a summary of this tensor has over 1048576 elements",
         ),
     ],
@@ -109,7 +112,9 @@ def test_a_script_means_the_same_however_it_was_saved(saved):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
 def test_another_encoding_is_named_as_the_cause(encoding):
-    assert error_of(SCRIPT.encode(encoding)) == "1: this is not UTF-8 text; save the script as UTF-8"
+    assert (
+        error_of(SCRIPT.encode(encoding)) == "1: this is not UTF-8 text; save the script as UTF-8"
+    )
 
 
 def test_canonical_form():
@@ -158,7 +163,9 @@ def test_files_stay_below_the_directory(tmp_path):
 def test_a_terminal_gets_only_text():
     script = r"print('\x1b[2J\u202e', 'é\tb')"
     controller, terminal = pty.openpty()
-    subprocess.run([os.environ["KEEL"], "run", "-"], input=script.encode(), stdout=terminal, check=True)
+    subprocess.run(
+        [os.environ["KEEL"], "run", "-"], input=script.encode(), stdout=terminal, check=True
+    )
     os.close(terminal)
     assert os.read(controller, 100).decode() == "\\x1b[2J\\u202e é\tb\r\n"
     os.close(controller)

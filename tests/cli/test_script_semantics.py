@@ -14,7 +14,18 @@ from script_support import keel, output_of
 
 INTEGERS = ["0", "1", "2", "3", "-1", "-2", "7", "63", "64", "0x_fF", "0o17", "0b11", "1_000"]
 EXTREMES = ["9223372036854775807", "-9223372036854775808", "9007199254740993", "3037000500"]
-FLOATS = ["0.0", "-0.0", "0.5", "-2.5", "1e308", "5e-324", ".1", "3.", "1e999", "9007199254740992.0"]
+FLOATS = [
+    "0.0",
+    "-0.0",
+    "0.5",
+    "-2.5",
+    "1e308",
+    "5e-324",
+    ".1",
+    "3.",
+    "1e999",
+    "9007199254740992.0",
+]
 STRINGS = ["''", "'ab'", '"it\'s"', "'é€\\U0001f600'", r"'\t\x00\\\101'", r"r'\n'", "'a' 'b'"]
 NUMERALS = ["' -12 '", "'1_0.5e-1'", "'-Infinity'", "'1e'", "'1__0'", "'+.'"]
 ATOMS = INTEGERS * 2 + EXTREMES + FLOATS + STRINGS + NUMERALS + ["True", "False", "None", "a", "b"]
@@ -120,7 +131,10 @@ def as_python_runs(line):
     exec(before, scope)
     try:
         with warnings.catch_warnings(action="ignore"):
-            exec(compile(ast.fix_missing_locations(Guard().visit(ast.parse(line))), "", "exec"), scope)
+            exec(
+                compile(ast.fix_missing_locations(Guard().visit(ast.parse(line))), "", "exec"),
+                scope,
+            )
         fitted(scope["c"])
     except (BeyondScripts, SyntaxError):
         return "", ""
@@ -150,7 +164,9 @@ def test_random_statements_agree_with_python(seed):
 
 def test_floats_read_and_print_as_in_python():
     rng = random.Random(0)
-    numbers = [2.0**power for power in range(-1074, 1024)] + [10.0**power for power in range(-9, 24)]
+    numbers = [2.0**power for power in range(-1074, 1024)] + [
+        10.0**power for power in range(-9, 24)
+    ]
     numbers += [struct.unpack("d", rng.randbytes(8))[0] for _ in range(3000)]
     numerals = [repr(x) for x in numbers] + [f"{x:.40e}" for x in numbers[::7]]
     halfway = "1.00000000000000011102230246251565404236316680908203125"
@@ -186,7 +202,11 @@ def test_arrays_print_as_in_numpy():
     script = "nan = np.nan; inf = np.inf\n"
     for x in arrays:
         tensor = f"paddle.to_tensor(np.array({x.ravel().tolist()}, '{x.dtype}'))"
-        made = f"{tensor}.reshape({list(x.shape)})" if x.size else f"paddle.zeros({x.shape}, '{x.dtype}')"
+        made = (
+            f"{tensor}.reshape({list(x.shape)})"
+            if x.size
+            else f"paddle.zeros({x.shape}, '{x.dtype}')"
+        )
         script += f"x = {made}.numpy()\nprint(x, [x], x.shape, x.dtype, end=';')\n"
     printed = output_of(script).split(";")[:-1]
     for got, x in zip(printed, arrays, strict=True):

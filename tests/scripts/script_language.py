@@ -2,14 +2,16 @@
 import numpy as np
 import paddle
 import paddle.nn.functional as functional
-from paddle.tensor import array_read, array_write as write
+from paddle.tensor import array_read
+from paddle.tensor import array_write as write
 
 # An operator takes a number on either side, and an augmented one rebinds its name.
 x = alias = paddle.to_tensor([1.0, 2.0])
 x += 1
 assert x is not alias and (x.tolist(), alias.tolist()) == ([2.0, 3.0], [1.0, 2.0])
 assert (6 / x).tolist() == [3.0, 2.0] and (-x).tolist() == abs(x * -1).neg().tolist()
-assert (2 < x).tolist() == [False, True] and x != None
+two, nothing = 2, None
+assert (two < x).tolist() == [False, True] and x != nothing
 x[0] += 5
 assert x.tolist() == [7.0, 3.0] and functional.relu(-x).tolist() == [0.0, 0.0]
 
