@@ -3,6 +3,8 @@
 #include "core/parallel.h"
 #include "core/vector.h"
 
+#include <stdlib.h>
+
 /* A value outside [-extent, extent) sets the top bit of one of the two terms. */
 #define DEFINE_SCREEN(isa)                                                                         \
     TARGET_##isa static bool screen_##isa(const uint64_t *values, int64_t count,                   \
@@ -30,7 +32,7 @@ static keel_status check_index(keel_context *cx, const keel_layout *index, int64
 }
 
 ALWAYS_INLINE int64_t wrap(int64_t index, int64_t extent) {
-    return index < 0 ? index + extent : index;
+    return index + (extent & -(int64_t)(index < 0));
 }
 
 /* The axis of an index that runs along `axis` of x, or -1 if it has none. */
@@ -62,32 +64,32 @@ struct walk {
     walk_axis axes[KEEL_MAX_RANK]; /* fastest first */
 };
 
-/* One loop, for strides that may be constants. */
-#define ROW_LOOP(type, move, sparse_step, dense_step, index_step)                                  \
+#define ROW_LOOP(move, sparse_offset, dense_offset)                                                \
     for (int64_t i = 0; i < count; i++) {                                                          \
-        type *sparse =                                                                             \
-            sparse_row + (i * (sparse_step) + wrap(index[i * (index_step)], extent) * stride);     \
-        type *dense = dense_row + i * (dense_step);                                                \
-        move(sparse, dense, 1);                                                                    \
+        move(sparse + (sparse_offset), dense + (dense_offset), 1);                                 \
     }
 
-/* `move` is one of the three below, each of which handles a run of adjacent elements. */
+/* `move` is one of the three below, each of which handles a run of adjacent elements. The common
+ * strides have loops of their own. */
 #define DEFINE_ROW(name, type, move)                                                               \
     static void name(const walk *w, const int64_t *at, int64_t count) {                            \
-        type *sparse_row = (type *)w->data[SPARSE] + at[SPARSE];                                   \
-        type *dense_row = (type *)w->data[DENSE] + at[DENSE];                                      \
+        type *sparse = (type *)w->data[SPARSE] + at[SPARSE];                                       \
+        type *dense = (type *)w->data[DENSE] + at[DENSE];                                          \
         const int64_t *index = (const int64_t *)w->data[INDEX] + at[INDEX];                        \
         const walk_axis along = w->axes[0];                                                        \
         const int64_t *steps = along.strides;                                                      \
         const int64_t extent = w->extent;                                                          \
         const int64_t stride = w->stride;                                                          \
+        const int64_t row = wrap(*index, extent) * stride;                                         \
         if (steps[SPARSE] == 1 && steps[DENSE] == 1 && steps[INDEX] == 0) {                        \
-            sparse_row += wrap(*index, extent) * stride;                                           \
-            move(sparse_row, dense_row, count);                                                    \
+            move(sparse + row, dense, count);                                                      \
+        } else if (steps[INDEX] == 0) {                                                            \
+            ROW_LOOP(move, row + i * steps[SPARSE], i * steps[DENSE])                              \
         } else if (steps[SPARSE] == 0 && steps[DENSE] == 1 && steps[INDEX] == 1) {                 \
-            ROW_LOOP(type, move, 0, 1, 1)                                                          \
+            ROW_LOOP(move, wrap(index[i], extent) * stride, i)                                     \
         } else {                                                                                   \
-            ROW_LOOP(type, move, steps[SPARSE], steps[DENSE], steps[INDEX])                        \
+            ROW_LOOP(move, i *steps[SPARSE] + wrap(index[i * steps[INDEX]], extent) * stride,      \
+                     i * steps[DENSE])                                                             \
         }                                                                                          \
     }
 
@@ -201,7 +203,16 @@ static keel_status infer_selection(keel_frame *f) {
 static keel_status take_kernel(keel_frame *f) {
     walk w;
     w.row = takers[keel_dtype_size(f->dtype)];
-    parallel_for(f->cx, walk_init(&w, f, f->in[0], &f->out), 2, walk_elements, &w);
+    walk_init(&w, f, f->in[0], &f->out);
+    /* To read much of x the slow way costs more than to copy it first, tile by tile. */
+    if (llabs(w.axes[0].strides[SPARSE]) > 1 && f->out.count >= f->in[0]->count / 2) {
+        keel_layout packed;
+        keel_tensor copy =
+            tensor_handle(f->cx, tensor_copy(f->cx, tensor_argument(f, 0), f->dtype));
+        TRY(keel_describe(f->cx, copy, &packed));
+        walk_init(&w, f, &packed, &f->out);
+    }
+    parallel_for(f->cx, f->out.count, 2, walk_elements, &w);
     return KEEL_OK;
 }
 
