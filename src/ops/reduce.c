@@ -234,8 +234,11 @@ static keel_status var_compose(keel_frame *f) {
     return keel_return(f, OP(f, astype, variance(f), keel_type(f->dtype)));
 }
 
+/* The root's slope is infinite at zero, so the gradient is cut off there. */
 static keel_status std_compose(keel_frame *f) {
-    return keel_return(f, OP(f, astype, OP(f, sqrt, variance(f)), keel_type(f->dtype)));
+    keel_tensor squared = variance(f);
+    keel_tensor deviation = OP(f, sqrt, OP(f, where, OP(f, equal, squared, 0), 0, squared));
+    return keel_return(f, OP(f, astype, deviation, keel_type(f->dtype)));
 }
 
 #define SPREAD_OF(name)                                                                            \
