@@ -255,7 +255,7 @@ static bool compare_output(comparison *result, const experiment at[3], size_t ou
     }
     if (!each->refused && !(fabs(difference - each->slope) <= tolerance)) {
         *result = (comparison){VERDICT_UNKNOWN, true, each->slope, difference};
-    } else if (!each->refused && !result->refuted && attached && each->end > start) {
+    } else if (!each->refused && !result->refuted && each->end > start) {
         result->verdict = VERDICT_CONFIRMED;
     }
     return true;

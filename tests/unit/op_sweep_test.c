@@ -5,19 +5,31 @@
 #include "support.h"
 
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
 #define MAX_TRIES 200
 
+static char *script;
+
+static void show_script(int signal_number) {
+    (void)signal_number;
+    if (script != NULL && write(STDERR_FILENO, script, strlen(script)) < 0) {
+        _exit(1);
+    }
+}
+
 static void run_generated(const keel_op *op, const mood *kind, uint64_t seed,
                           void (*run)(const char *text, size_t size)) {
     seed = fuzz_hash(seed, op->name, strlen(op->name));
-    char *script = generate_script(&(script_request){seed, 1, op->name, kind});
+    script = generate_script(&(script_request){seed, 1, op->name, kind});
     run(script, strlen(script));
     free(script);
+    script = NULL;
 }
 
 static void expect(size_t *misses, const keel_op *op, bool met, const char *what) {
@@ -96,5 +108,6 @@ int main(void) {
         cmocka_unit_test(awkward_arguments),
         cmocka_unit_test(every_allocation_and_io_call_fails),
     };
+    (void)signal(SIGABRT, show_script);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
