@@ -223,7 +223,7 @@ static keel_status default_dtype(run *r, datum data, keel_dtype *result) {
     return KEEL_OK;
 }
 
-/* By name, or by a code such as "<f4". The byte order changes no value. */
+/* By name, which ends with a NUL, or by a code such as "<f4". The byte order changes no value. */
 static bool find_numpy_dtype(keel_value name, keel_dtype *result) {
     static const struct {
         const char *code;
@@ -233,7 +233,7 @@ static bool find_numpy_dtype(keel_value name, keel_dtype *result) {
         {"i2", KEEL_INT16},   {"i4", KEEL_INT32},   {"i8", KEEL_INT64},  {"f2", KEEL_FLOAT16},
         {"f4", KEEL_FLOAT32}, {"f8", KEEL_FLOAT64}, {"int", KEEL_INT64}, {"float", KEEL_FLOAT64},
     };
-    size_t order = name.count > 0 && memchr("<>=|", name.text[0], 4) != NULL;
+    size_t order = strspn(name.text, "<>=|") == 1;
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (keel_is(keel_text(name.text + order, name.count - order), codes[i].code)) {
             *result = codes[i].dtype;

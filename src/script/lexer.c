@@ -47,6 +47,7 @@ static const reserved_word reserved_words[] = {
     {"False", NULL, {TOKEN_CONSTANT, .value = {KEEL_KIND_BOOL, .integer = 0}}},
     {"None", NULL, {TOKEN_CONSTANT}},
     {"True", NULL, {TOKEN_CONSTANT, .value = {KEEL_KIND_BOOL, .integer = 1}}},
+    {"__debug__", "`__debug__`"},
     {"and", NULL, {TOKEN_OPERATOR, OPERATOR_AND}},
     {"as", NULL, {TOKEN_AS}},
     {"assert", NULL, {TOKEN_ASSERT}},

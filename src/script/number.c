@@ -56,8 +56,12 @@ shortest shortest_digits(double finite, keel_dtype dtype) {
             digits = is_digit(*at) ? digits * 10 + digit_value(*at) : digits;
         }
         scale = (int)strtol(at + 1, NULL, 10) - (count - 1);
+        if (reads_back(digits, scale, real, dtype)) {
+            break;
+        }
         /* The gap above a power of two is the wider one, so the next numeral up may fit. */
-        if (reads_back(digits, scale, real, dtype) || reads_back(++digits, scale, real, dtype)) {
+        digits++;
+        if (reads_back(digits, scale, real, dtype)) {
             break;
         }
     }

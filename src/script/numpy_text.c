@@ -58,8 +58,8 @@ static parts split(const numpy_grid *self, double real, int decimals) {
     assert(whole < sizeof result.whole);
     memcpy(result.whole, written.text, whole);
     memcpy(result.fraction, written.text + whole + 1, (size_t)decimals);
-    while (trim && decimals > 0 && result.fraction[--decimals] == '0') {
-        result.fraction[decimals] = '\0';
+    while (trim && decimals > 0 && result.fraction[decimals - 1] == '0') {
+        result.fraction[--decimals] = '\0';
     }
     if (self->scientific) {
         result.exponent = (int)strtol(strchr(written.text, 'e') + 1, NULL, 10);

@@ -7,6 +7,7 @@
 
 /* Brackets that make no node are nesting too. The canonical text of the highest tree fits. */
 #define MAX_NESTING (2 * SCRIPT_MAX_HEIGHT + 2)
+#define MAX_KEYWORDS 32
 
 typedef struct parser {
     lexer lexer;
@@ -204,6 +205,21 @@ static keel_status parse_pair(parser *p, children *to) {
     return parse_expression(p, to);
 }
 
+/* The limit keeps the search for a repeat linear in the size of the call. */
+static keel_status check_keyword(const parser *p, const children *earlier, const char *name) {
+    int count = 0;
+    for (node_id id = earlier->first; id != 0; id = node_at(p, id)->next) {
+        const node *argument = node_at(p, id);
+        if (argument->kind == NODE_KEYWORD && strcmp(argument->value.text, name) == 0) {
+            return lexer_fail(&p->lexer, "the keyword '%.40s' is repeated", name);
+        }
+        count += argument->kind == NODE_KEYWORD;
+    }
+    return count < MAX_KEYWORDS
+               ? KEEL_OK
+               : lexer_fail(&p->lexer, "a call has more than %d keywords", MAX_KEYWORDS);
+}
+
 static keel_status parse_argument(parser *p, children *to) {
     bool after_keyword = node_at(p, to->last)->kind == NODE_KEYWORD;
     bool starts_with_name = token_kind(p) == TOKEN_NAME;
@@ -211,6 +227,7 @@ static keel_status parse_argument(parser *p, children *to) {
     TRY(parse_expression(p, &argument));
     if (token_kind(p) == '=' && starts_with_name && node_at(p, argument.first)->kind == NODE_NAME) {
         node keyword = {NODE_KEYWORD, .value = node_at(p, argument.first)->value};
+        TRY(check_keyword(p, to, keyword.value.text));
         argument = (children){0};
         TRY(advance(p));
         TRY(parse_expression(p, &argument));

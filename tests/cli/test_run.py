@@ -35,6 +35,8 @@ REFUSED = {
     "y = 9223372036854775808": "an integer does not fit in 64 bits",
     "y = -9223372036854775808 ** 1": "an integer does not fit in 64 bits",
     "f(a=1, 2)": "a positional argument follows a keyword argument",
+    "f(a=1, a=2)": "the keyword 'a' is repeated",
+    "f(" + "".join(f"k{i}=1," for i in range(33)) + ")": "more than 32 keywords",
     "f() = 1": "only a name, an attribute or an item can be assigned",
     "y = x[]": "expected an index",
     "y = 1 2": "expected the end of the statement, not '2'",
