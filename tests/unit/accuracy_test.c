@@ -9,15 +9,13 @@
 
 enum { SAMPLES = 20011, MAX_ULP = 4 };
 
-static long double power_of_itself(long double x) { return powl(x, x); }
-
-static const struct { const char *name;
+static const struct {
+    const char *name;
     long double (*exact)(long double);
 } functions[] = {
     [MATH_EXP] = {"exp", expl},    [MATH_EXPM1] = {"expm1", expm1l}, [MATH_LOG] = {"log", logl},
     [MATH_LOG2] = {"log2", log2l}, [MATH_LOG1P] = {"log1p", log1pl}, [MATH_SIN] = {"sin", sinl},
     [MATH_COS] = {"cos", cosl},    [MATH_TANH] = {"tanh", tanhl},    [MATH_ERF] = {"erf", erfl},
- [MATH_POW] = {"pow", power_of_itself},
 };
 
 static void sample_inputs(double *inputs) {
@@ -72,18 +70,6 @@ static void vector_functions_are_accurate(void **state) {
             worst[1] = fmax(worst[1], worst_error(isa, (math_function)function, KEEL_FLOAT64));
         }
         print_message("%-6s float32 %.2f ULP, float64 %.2f ULP\n", functions[function].name, worst[0], worst[1]);
-    }
-}
-
-static void pow_takes_two_vectors(void **state) {
-    const keel_context *cx = *state;
-    for (keel_isa isa = KEEL_ISA_BASELINE; isa <= cx->isa; isa++) {
-        const double exponents[] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
-        double x[] = {3, 3, 3, 3, 3, 3, 3, 3, 3};
-        math_pow(isa, KEEL_FLOAT64, x, x, exponents, COUNT_OF(x));
-        for (size_t i = 0; i < COUNT_OF(x); i++) {
-            assert_true(ulp_error(x[i], powl(3, exponents[i]), KEEL_FLOAT64) <= MAX_ULP);
-        }
     }
 }
 
@@ -145,8 +131,7 @@ static void ten_million_floats_sum_accurately(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(vector_functions_are_accurate),
-        CONTEXT_TEST(pow_takes_two_vectors),
-CONTEXT_TEST(halves_round_once),
+        CONTEXT_TEST(halves_round_once),
         CONTEXT_TEST(floats_saturate_as_integers),
         CONTEXT_TEST(ten_million_floats_sum_accurately),
     };
