@@ -143,28 +143,37 @@ static keel_status read_updates(keel_frame *f, keel_tensor *updates) {
     return keel_check(*updates);
 }
 
-static keel_status scatter(keel_frame *f) {
+static keel_status scatter_rows(keel_frame *f, bool in_place) {
+    keel_tensor x = f->args[0].tensor;
     int64_t axis = 0;
     keel_tensor rows = {0};
     keel_tensor updates = {0};
     TRY(read_rows(f, &axis, &rows));
     TRY(read_updates(f, &updates));
     if (f->args[3].integer) {
-        return keel_return(f, OP(f, put, f->args[0], rows, 0, updates));
+        return keel_return(f, in_place ? OP(f, put_, x, rows, 0, updates)
+                                       : OP(f, put, x, rows, 0, updates));
     }
     keel_tensor zero = OP(f, zeros, keel_ints(NULL, 0), keel_type(f->dtype));
-    return keel_return(f, add_over(f->cx, OP(f, put, f->args[0], rows, 0, zero), rows, 0, updates));
+    keel_tensor sums = add_over(f->cx, OP(f, put, x, rows, 0, zero), rows, 0, updates);
+    return keel_return(f, in_place ? keel_copy_(f->cx, x, sums) : sums);
 }
 
-DEFINE_OP_AND_IN_PLACE(scatter,
-                       .doc = "x with some rows replaced: by the last update for each, or without "
-                              "overwrite by their sum.",
-                       .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE,
-                       .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, INDICES_PARAM("index"),
-                                             {"updates", KEEL_PARAM_TENSOR},
-                                             {"overwrite", KEEL_PARAM_BOOL,
-                                              KEEL_DEFAULT_BOOL(true)}),
-                       .compose = scatter);
+static keel_status scatter(keel_frame *f) { return scatter_rows(f, false); }
+static keel_status scatter_(keel_frame *f) { return scatter_rows(f, true); }
+
+#define SCATTER_FIELDS                                                                             \
+    .doc = "x with some rows replaced: by the last update for each, or without overwrite by "      \
+           "their sum.",                                                                           \
+    .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE,                                          \
+    .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, INDICES_PARAM("index"),                        \
+                          {"updates", KEEL_PARAM_TENSOR},                                          \
+                          {"overwrite", KEEL_PARAM_BOOL, KEEL_DEFAULT_BOOL(true)})
+
+DEFINE_OP(scatter, SCATTER_FIELDS, .compose = scatter);
+
+/* The registry's in-place form of a composite would copy all of x to change a few rows. */
+DEFINE_OP(scatter_, SCATTER_FIELDS, .flags = KEEL_MUTATES, .compose = scatter_);
 
 static keel_status masked_select(keel_frame *f) {
     keel_value x = f->args[0];

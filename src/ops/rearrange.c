@@ -162,12 +162,13 @@ static keel_status triangle_infer(keel_frame *f) {
     return infer_same(f);
 }
 
-/* Zeroes each row's elements before or after the diagonal. */
+/* Copies, and zeroes each row's elements before or after the diagonal. */
 static keel_status clear_triangle(keel_frame *f, bool before) {
     int64_t rows = f->out.shape[f->out.rank - 2];
     int64_t columns = f->out.shape[f->out.rank - 1];
     int64_t diagonal = max_i64(-rows, min_i64(f->args[1].integer, columns));
     int64_t size = (int64_t)keel_dtype_size(f->dtype);
+    loop_copy(f->cx, &f->out, f->in[0]);
     for (int64_t done = 0; done < f->out.count;) {
         for (int64_t row = 0; row < rows; row++, done += columns) {
             int64_t edge = max_i64(0, min_i64(row + diagonal + !before, columns));
@@ -186,7 +187,7 @@ static keel_status clear_triangle(keel_frame *f, bool before) {
     }                                                                                              \
     DEFINE_OP_AND_IN_PLACE(                                                                        \
         id, .doc = "Each matrix with zeros " side " a diagonal, counted up from the main one.",    \
-        .places = KEEL_EVERYWHERE, .flags = KEEL_UPDATES, .dtypes = KEEL_COMPUTABLE,               \
+        .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE,                                      \
         .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR},                                            \
                               {"diagonal", KEEL_PARAM_INT, KEEL_DEFAULT_INT(0)}),                  \
         .infer = triangle_infer, .kernel = id##_kernel, .grad = id##_grad)
