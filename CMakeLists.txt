@@ -7,6 +7,7 @@ option(KEEL_PYTHON "Build the Python module" OFF)
 option(KEEL_INSTALL "Build the libraries that are installed, and the package" ON)
 set(KEEL_FUZZ_ENGINE "" CACHE STRING "What harnesses link; if empty, the replay driver")
 set(KEEL_FUZZ_FLAGS "" CACHE STRING "Compiler flags that give the fuzzing engine its feedback")
+set(KEEL_OWN_OPS "" CACHE STRING "An embedder's sources, to be fuzzed as fuzz_own_ops")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)

@@ -25,6 +25,11 @@ foreach(source IN LISTS harnesses)
     add_dependencies(harnesses ${name})
 endforeach()
 
+if(KEEL_OWN_OPS)
+    add_executable(fuzz_own_ops fuzz_ops.c ${KEEL_OWN_OPS})
+    target_link_libraries(fuzz_own_ops PRIVATE keel_fuzz_engine keel_fuzz)
+endif()
+
 add_executable(fuzz_canary canary/canary.c)
 target_link_libraries(fuzz_canary PRIVATE keel_fuzz_engine)
 

@@ -18,6 +18,17 @@ target_compile_options(keel_core PRIVATE -fopenmp-simd -fno-math-errno -fno-trap
 target_link_libraries(keel_core PRIVATE PkgConfig::keel_dependencies Threads::Threads
                       ${system_libraries})
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    # Clang takes the convention for passing vectors from the command line, not from an attribute.
+    set_property(SOURCE ops/vector_math_avx2.c APPEND PROPERTY COMPILE_OPTIONS -mavx2 -mfma)
+    set_property(SOURCE ops/vector_math_avx512.c APPEND PROPERTY COMPILE_OPTIONS -mavx512f)
+endif()
+if(KEEL_FUZZ_FLAGS)
+    # Tracing comparisons is slow, and helps only where they are with bytes of the input.
+    list(FILTER sources EXCLUDE REGEX "/(checkpoint|convert)/[^/]*$")
+    set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+endif()
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(keel ${cli_sources})
 target_link_libraries(keel PRIVATE keel_core PkgConfig::keel_dependencies)
