@@ -4,6 +4,7 @@ import json
 import platform
 import re
 import shlex
+import shutil
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -154,11 +155,18 @@ class Audit:
         return f"every allocation and I/O call of {len(scripts)} scripts, once and persistently"
 
     def embedder(self) -> str:
+        """Does what docs/fuzzing.md tells an embedder to do, with a source outside the tree."""
+        harness = Harness("ops", Build("fuzz"), program_name="fuzz_own_ops")
         with scratch_directory() as directory:
-            harness = Harness("ops", Build("fuzz"), program_name="fuzz_faulty_op")
+            source = shutil.copy(ROOT / "tests/embedder/faulty_op.c", directory)
+            try:
+                harness.build.configure(f"-DKEEL_OWN_OPS={source}")
+                harness.build.make(harness.name)
+            finally:
+                harness.build.configure("-DKEEL_OWN_OPS=")
             progress = harness.fuzz([directory / "corpus"], 120, seed=1, findings=directory)
-        if not progress.finding or "faulty_op.c" not in progress.finding.report:
-            raise GateError("the fault in tests/embedder/faulty_op.c was not found")
+        if not progress.finding or not re.search("ORACLE: .*cube", progress.finding.report):
+            raise GateError("the wrong gradient in tests/embedder/faulty_op.c was not found")
         return f"found after {progress.executions:,} executions"
 
     def measure_coverage(self) -> str:

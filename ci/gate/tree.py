@@ -29,14 +29,18 @@ class Build:
     def program(self, name: str) -> Path:
         return self.directory / "bin" / name
 
+    def configure(self, *options: str) -> None:
+        if self.preset in WITH_PYTHON:
+            options += ("-DKEEL_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}")
+        check(["cmake", "--preset", self.preset, *options], cwd=self.root)
+
     def make(self, *targets: str) -> None:
         """Builds the targets, or everything."""
-        env = {"CCACHE_BASEDIR": str(self.root)}
-        python = ["-DKEEL_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}"]
-        options = python if self.preset in WITH_PYTHON else []
-        check(["cmake", "--preset", self.preset, *options], cwd=self.root, env=env)
-        goals = targets or ("all",)
-        check(["cmake", "--build", self.directory, f"-j{CORES}", "--target", *goals], env=env)
+        self.configure()
+        check(
+            ["cmake", "--build", self.directory, f"-j{CORES}", "--target", *(targets or ["all"])],
+            env={"CCACHE_BASEDIR": str(self.root)},
+        )
 
     def ctest(self, *options: str, env: Mapping[str, str] | None = None) -> str:
         """Runs the C tests and scripts, and returns CTest's summary."""
