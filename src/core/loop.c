@@ -80,7 +80,7 @@ static void collect_axes(plan *p) {
 static bool find_transposition(plan *p) {
     for (int k = 1; k < p->operands; k++) {
         for (int i = 1; llabs(p->axes[0].strides[k]) > 1 && i < p->rank; i++) {
-            if (p->axes[i].strides[k] == 1 && p->axes[i].extent > 1) {
+            if (llabs(p->axes[i].strides[k]) == 1 && p->axes[i].extent > 1) {
                 plan_axis rows = p->axes[i];
                 p->axes[i] = p->axes[1];
                 p->axes[1] = rows;

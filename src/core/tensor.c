@@ -80,7 +80,12 @@ tensor *tensor_view(keel_context *cx, storage *bytes, const keel_layout *layout,
     if (x == NULL) {
         return NULL;
     }
-    layout_assign(&x->layout, layout);
+    x->layout.dtype = layout->dtype;
+    x->layout.rank = layout->rank;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        x->layout.shape[axis] = layout->shape[axis];
+        x->layout.strides[axis] = layout->strides[axis];
+    }
     x->storage = object_retain(bytes);
     x->epoch = bytes->epoch;
     if (place_view(cx, &x->layout, bytes, offset) != KEEL_OK) {

@@ -105,7 +105,7 @@ KEEL_MUST_USE keel_status constant_init(const keel_frame *f, constant *self, kee
     }
 
 /* Unlike fmax and fmin, these keep a NaN. */
-#define GREATER(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
-#define LESSER(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+#define GREATER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
+#define LESSER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
 
 #endif

@@ -15,7 +15,13 @@ typedef enum math_function {
     MATH_COS,
     MATH_TANH,
     MATH_ERF,
+    MATH_POW, /* has two arguments: see math_pow */
 } math_function;
+
+/* One instruction set's functions, in float32 and float64. */
+typedef void (*math_run)(void *out, const void *first, const void *second, size_t count);
+typedef math_run math_table[MATH_POW + 1][2];
+extern const math_table math_baseline, math_avx2, math_avx512;
 
 /* `dtype` is float32 or float64. `out` may be `in`. */
 void math_apply(keel_isa isa, math_function function, keel_dtype dtype, void *out, const void *in,

@@ -27,7 +27,7 @@ static bool can_write_directly(const call *c) {
     const keel_frame *f = &c->frame;
     const keel_layout *target = f->in[0];
     bool elementwise = (f->op->flags & KEEL_ELEMENTWISE) != 0;
-    bool updates = (f->op->flags & KEEL_UPDATES) != 0 && target->contiguous && f->work == f->dtype;
+    bool updates = (f->op->flags & KEEL_UPDATES) != 0 && f->work == f->dtype;
     bool direct = f->op->kernel != NULL && (elementwise || updates);
     for (size_t i = 1; direct && i < f->in_count; i++) {
         const keel_layout *in = f->in[i];

@@ -9,18 +9,24 @@
 
 enum { SAMPLES = 20011, MAX_ULP = 4 };
 
+static long double power_of_itself(long double x) { return powl(x, x); }
+
 static const struct {
     const char *name;
     long double (*exact)(long double);
 } functions[] = {
-    [MATH_EXP] = {"exp", expl},    [MATH_EXPM1] = {"expm1", expm1l}, [MATH_LOG] = {"log", logl},
-    [MATH_LOG2] = {"log2", log2l}, [MATH_LOG1P] = {"log1p", log1pl}, [MATH_SIN] = {"sin", sinl},
-    [MATH_COS] = {"cos", cosl},    [MATH_TANH] = {"tanh", tanhl},    [MATH_ERF] = {"erf", erfl},
+    [MATH_EXP] = {"exp", expl},       [MATH_EXPM1] = {"expm1", expm1l},
+    [MATH_LOG] = {"log", logl},       [MATH_LOG2] = {"log2", log2l},
+    [MATH_LOG1P] = {"log1p", log1pl}, [MATH_SIN] = {"sin", sinl},
+    [MATH_COS] = {"cos", cosl},       [MATH_TANH] = {"tanh", tanhl},
+    [MATH_ERF] = {"erf", erfl},       [MATH_POW] = {"pow", power_of_itself},
 };
 
 static void sample_inputs(double *inputs) {
-    static const double special[] = {0.0, -0.0, 1, -1, INFINITY, -INFINITY, NAN, FLT_MIN, FLT_MAX, -FLT_MAX,
-                                     FLT_TRUE_MIN, DBL_TRUE_MIN, DBL_MAX, -87.4, -103, 88.7, -709, 709.7};
+    static const double special[] = {0.0,          -0.0,         1,       -1,      INFINITY,
+                                     -INFINITY,    NAN,          FLT_MIN, FLT_MAX, -FLT_MAX,
+                                     FLT_TRUE_MIN, DBL_TRUE_MIN, DBL_MAX, -87.4,   -103,
+                                     88.7,         -709,         709.7};
     uint64_t seed = 3;
     memcpy(inputs, special, sizeof special);
     for (size_t i = COUNT_OF(special); i < SAMPLES; i++) {
@@ -35,7 +41,8 @@ static double ulp_error(double got, long double exact, keel_dtype dtype) {
     bool single = dtype == KEEL_FLOAT32;
     double rounded = single ? (float)exact : (double)exact;
     if (!isfinite(rounded) || exact == 0) {
-        bool same = isnan(rounded) ? isnan(got) : got == rounded && !signbit(got) == !signbit(rounded);
+        bool same =
+            isnan(rounded) ? isnan(got) : got == rounded && !signbit(got) == !signbit(rounded);
         return same ? 0 : INFINITY;
     }
     int exponent = (int)max_i64(ilogbl(exact) + 1, single ? FLT_MIN_EXP : DBL_MIN_EXP);
@@ -52,9 +59,11 @@ static double worst_error(keel_isa isa, math_function function, keel_dtype dtype
     double worst = 0;
     for (size_t i = 0, size = keel_dtype_size(dtype); i < SAMPLES; i++) {
         double x = element_get((char *)in + i * size, dtype).real;
-        double error = ulp_error(element_get((char *)out + i * size, dtype).real, functions[function].exact(x), dtype);
+        double error = ulp_error(element_get((char *)out + i * size, dtype).real,
+                                 functions[function].exact(x), dtype);
         if (!(error <= MAX_ULP)) {
-            fail_msg("%s(%a) in %s on set %d is %g ULP off", functions[function].name, x, keel_dtype_name(dtype), isa, error);
+            fail_msg("%s(%a) in %s on set %d is %g ULP off", functions[function].name, x,
+                     keel_dtype_name(dtype), isa, error);
         }
         worst = fmax(worst, error);
     }
@@ -69,7 +78,20 @@ static void vector_functions_are_accurate(void **state) {
             worst[0] = fmax(worst[0], worst_error(isa, (math_function)function, KEEL_FLOAT32));
             worst[1] = fmax(worst[1], worst_error(isa, (math_function)function, KEEL_FLOAT64));
         }
-        print_message("%-6s float32 %.2f ULP, float64 %.2f ULP\n", functions[function].name, worst[0], worst[1]);
+        print_message("%-6s float32 %.2f ULP, float64 %.2f ULP\n", functions[function].name,
+                      worst[0], worst[1]);
+    }
+}
+
+static void pow_takes_two_vectors(void **state) {
+    const keel_context *cx = *state;
+    for (keel_isa isa = KEEL_ISA_BASELINE; isa <= cx->isa; isa++) {
+        const double exponents[] = {1, 2, 3, 4, 5, 6, 7, 8, 9};
+        double x[] = {3, 3, 3, 3, 3, 3, 3, 3, 3};
+        math_pow(isa, KEEL_FLOAT64, x, x, exponents, COUNT_OF(x));
+        for (size_t i = 0; i < COUNT_OF(x); i++) {
+            assert_true(ulp_error(x[i], powl(3, exponents[i]), KEEL_FLOAT64) <= MAX_ULP);
+        }
     }
 }
 
@@ -86,7 +108,8 @@ static void check_half_type(keel_context *cx, keel_dtype dtype, int fraction_bit
     for (uint16_t bits = 0; bits < infinity; bits++) {
         int exponent = bits >> fraction_bits;
         double step = ldexp(1, (int)max_i64(exponent, 1) - bias - fraction_bits);
-        double value = ((bits & ((1 << fraction_bits) - 1)) + ((exponent > 0) << fraction_bits)) * step;
+        double value =
+            ((bits & ((1 << fraction_bits) - 1)) + ((exponent > 0) << fraction_bits)) * step;
         double tie = value + step / 2;
         assert_true(element_get(&bits, dtype).real == value);
         assert_int_equal(half_bits(cx, dtype, keel_float(-value)), bits | 0x8000);
@@ -131,6 +154,7 @@ static void ten_million_floats_sum_accurately(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(vector_functions_are_accurate),
+        CONTEXT_TEST(pow_takes_two_vectors),
         CONTEXT_TEST(halves_round_once),
         CONTEXT_TEST(floats_saturate_as_integers),
         CONTEXT_TEST(ten_million_floats_sum_accurately),

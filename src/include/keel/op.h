@@ -86,9 +86,9 @@ enum keel_op_flags {
     KEEL_WIDENS = 1 << 2,        /* `work` is float32 for halves, int32 for bools and small ints;
  a number beside a half operand stays a float32 */
 
-    /* What the kernel does. Either lets an in-place form write straight into its target, so the
-     * kernel must not fail once it has written. */
-    KEEL_ELEMENTWISE = 1 << 3, /* `out` may have any strides; it may be in[0] itself */
+    /* What the kernel does. Either lets an in-place form write straight into its target, so `out`
+     * may have any strides, and the kernel must not fail once it has written. */
+    KEEL_ELEMENTWISE = 1 << 3, /* `out` may be in[0] itself */
     KEEL_UPDATES = 1 << 4,     /* `out` starts with the elements of in[0], which is not read */
 
     KEEL_SAVES_OUTPUT = 1 << 5, /* the gradient rule reads the result */
@@ -158,8 +158,9 @@ struct keel_op {
      * Its dtype starts as the frame's `dtype`. */
     keel_status (*infer)(keel_frame *f);
 
-    /* Writes every element of `out`, which is contiguous and not empty. If the op widens and
-     * `infer` left the dtype alone, `out` has the `work` dtype and is narrowed afterwards. */
+    /* Writes every element of `out`, which is not empty and, flags aside, contiguous. If the op
+     * widens and `infer` left the dtype alone, `out` has the `work` dtype and is narrowed
+     * afterwards. */
     keel_status (*kernel)(keel_frame *f);
 
     /* Changes the rank, shape and strides of `out`, which start as those of in[0], and `offset`.
