@@ -4,13 +4,10 @@
 #include <stdlib.h>
 
 #define MODULES (KEEL_AS_METHOD - 1)
-#define NO_EAGER_SPELLING KEEL_AT_OPS
 
-static uint32_t usable_places(const writer *w, const keel_op *op) {
-    return op->places & ~(w->paddle_only ? (uint32_t)NO_EAGER_SPELLING : 0);
+bool can_write(const writer *w, const keel_op *op) {
+    return op->places != 0 && !(w->paddle_only && (op->places & KEEL_AT_OPS));
 }
-
-bool can_write(const writer *w, const keel_op *op) { return usable_places(w, op) != 0; }
 
 /* What builds and uses graphs through views; the table has no flag for a composite view. */
 static const keel_op *graph_op(writer *w) {
@@ -61,7 +58,7 @@ static const keel_operator *choose_operator(writer *w, const keel_op *op) {
 }
 
 static uint32_t choose_place(writer *w, const keel_op *op) {
-    uint32_t places = usable_places(w, op);
+    uint32_t places = op->places;
     /* Nobody writes paddle.tensor.NAME when there is another way. */
     if (places != KEEL_AT_TENSOR && chance(w, 80)) {
         places &= ~(uint32_t)KEEL_AT_TENSOR;

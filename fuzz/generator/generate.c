@@ -115,7 +115,7 @@ char *generate_script(const script_request *request) {
         }
         /* Some refused calls stay, or nothing would show that Keel refuses too much. */
         if (op != NULL) {
-            append_call(&w, &script, op, chance(&w, 4 + w.mood.wild / 2));
+            append_call(&w, &script, op, !request->insistent && chance(&w, 4 + w.mood.wild / 2));
         }
         sandbox_close(&box);
     }

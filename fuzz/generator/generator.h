@@ -27,6 +27,7 @@ typedef struct script_request {
     size_t calls;     /* how many ops to choose; their operands take statements too */
     const char *op;   /* the name of the last op, or NULL */
     const mood *mood; /* or NULL for one that the seed picks */
+    bool insistent;   /* keeps no refused call */
     bool paddle_only; /* leaves out what has no eager spelling in Paddle */
 } script_request;
 

@@ -3,13 +3,14 @@
 #include "generator/writer.h"
 
 #include "core/tensor.h"
+#include "oracles/oracles.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #define MAX_STATEMENTS 128
-#define LONG_SCRIPT 36    /* statements, from which a script loses as many as it gains */
+#define LONG_SCRIPT 22    /* statements, from which a script loses as many as it gains */
 #define SLOW_ELEMENTS 400 /* in a result */
 
 /* A statement's text, with its line end, and what became of it. */
@@ -118,6 +119,17 @@ static void insert_call(writer *w, text *to, const keel_op *op) {
     if (chance(w, 8)) {
         put_directive(w, to, op);
     }
+}
+
+/* Blind guesses at a particular op, such as a convolution, mostly fail, so it needs more of them.
+ */
+static const keel_op *choose_neglected_op(writer *w) {
+    const keel_op *chosen = choose_op(w);
+    for (uint64_t rivals = chance(w, 30) ? below(w, 40) : 0; rivals > 0; rivals--) {
+        const keel_op *rival = choose_op(w);
+        chosen = tally_of(rival)->accepted < tally_of(chosen)->accepted ? rival : chosen;
+    }
+    return chosen;
 }
 
 static bool in_word(char c) { return isalnum((unsigned char)c) || c == '_'; }
@@ -239,8 +251,8 @@ static void edit(writer *w, text *to, const line *statement) {
             rebind_or_delete(w, to);
         }
         do {
-            insert_call(w, to, choose_op(w));
-        } while (chance(w, to->size < 400 ? 85 : 50));
+            insert_call(w, to, choose_neglected_op(w));
+        } while (chance(w, to->size < 400 ? 88 : 65));
         put_line(to, statement);
     }
 }
@@ -285,7 +297,7 @@ size_t mutate_script(uint8_t *data, size_t size, size_t max_size, unsigned seed)
         return drop_a_line(&w, data, size, max_size);
     }
     /* Now and then a script starts afresh: what is found early in a short one is easier to read. */
-    size = chance(&w, 3) ? 0 : size;
+    size = chance(&w, 5) ? 0 : size;
     (void)sandbox_open(&box, (const char *)data, size);
     size_t count = box.statements < MAX_STATEMENTS ? box.statements : MAX_STATEMENTS;
     size_t place = chance(&w, 40) ? count : below(&w, count + 1);
@@ -300,7 +312,7 @@ size_t mutate_script(uint8_t *data, size_t size, size_t max_size, unsigned seed)
     put(&script, SCRIPT_HEADER);
     for (size_t i = 0; i <= count; i++) {
         const line *statement = &lines[i];
-        int drop = statement->refused ? 85 : statement->slow ? 30 : crowded ? 15 : 0;
+        int drop = statement->refused ? 85 : statement->slow ? 30 : crowded ? 20 : 0;
         if (starts_with(statement, "import numpy as np\n") ||
             starts_with(statement, "import paddle\n")) {
             statement = &lines[count];

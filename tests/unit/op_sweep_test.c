@@ -26,7 +26,7 @@ static void show_script(int signal_number) {
 static void run_generated(const keel_op *op, const mood *kind, uint64_t seed,
                           void (*run)(const char *text, size_t size)) {
     seed = fuzz_hash(seed, op->name, strlen(op->name));
-    script = generate_script(&(script_request){seed, 1, op->name, kind});
+    script = generate_script(&(script_request){seed, 1, op->name, kind, kind->wild == 0});
     run(script, strlen(script));
     free(script);
     script = NULL;
