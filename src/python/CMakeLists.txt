@@ -35,3 +35,14 @@ if(SKBUILD)
     install(TARGETS keel_python LIBRARY DESTINATION keel)
     install(TARGETS keel RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
+
+if(KEEL_TESTS)
+    set(harness_directory ${PROJECT_SOURCE_DIR}/fuzz/binding)
+    add_executable(fuzz_binding ${harness_directory}/fuzz_binding.c)
+    target_compile_definitions(fuzz_binding PRIVATE KEEL_PYTHON="${Python_EXECUTABLE}"
+                               KEEL_PACKAGE_ROOT="${package_root}"
+                               KEEL_HARNESS_DIR="${harness_directory}")
+    target_link_libraries(fuzz_binding PRIVATE keel_binding keel_fuzz_engine keel_fuzz
+                          Python::Python)
+    add_dependencies(harnesses fuzz_binding)
+endif()

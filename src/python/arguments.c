@@ -80,7 +80,8 @@ static snapshot *snapshot_container(request *self, PyObject *object, keel_kind k
  * keeps the work linear, and leaves such a value for the library to refuse by its limits.
  * `*earlier` is the value that the container already has, or else `value` becomes that. */
 static bool recall(request *self, PyObject *container, keel_value *value, keel_value **earlier) {
-    if (self->shared == NULL && (self->shared = PyDict_New()) == NULL) {
+    self->shared = self->shared != NULL ? self->shared : PyDict_New();
+    if (self->shared == NULL) {
         return false;
     }
     PyObject *key = PyLong_FromVoidPtr(container);
@@ -169,8 +170,6 @@ static bool from_other(request *self, PyObject **owned, keel_value *value) {
     keel_dtype dtype = KEEL_BOOL;
     if (own != NULL) {
         *value = own->value;
-    } else if (PyFloat_Check(object)) {
-        return from_real(object, value);
     } else if (as_dtype(self->keel, object, &dtype)) {
         *value = keel_type(dtype);
     } else if (is_foreign_array(object)) {
@@ -230,5 +229,5 @@ bool value_from_python(request *self, PyObject **owned, keel_value *value, int d
         value->kind = KEEL_KIND_BYTES;
         return true;
     }
-    return from_other(self, owned, value);
+    return PyFloat_Check(object) ? from_real(object, value) : from_other(self, owned, value);
 }

@@ -120,8 +120,8 @@ void request_end(request *self);
 PyObject **request_argument(request *self, size_t param);
 
 /* All three steps. */
-PyObject *call_op(binding *keel, const keel_op *op, PyObject *first, PyObject *const *args,
-                  Py_ssize_t count, PyObject *keywords);
+PyObject *request_op(binding *keel, const keel_op *op, PyObject *first, PyObject *const *args,
+                     Py_ssize_t count, PyObject *keywords);
 
 /* For an op of a wrapper and one value, whose result is not wanted. */
 bool call_setter(const keel_op *op, PyObject *x, PyObject *value);
@@ -173,7 +173,7 @@ PyObject *tensor_restore(PyObject *module, PyObject *args);
 
 /* capsules.c */
 PyObject *python_to_dlpack(binding *keel, const wrapper *x);
-PyObject *python_from_dlpack(PyObject *module, PyObject *args, PyObject *keywords);
+PyObject *python_from_dlpack(request *self); /* in place of request_run */
 PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
 

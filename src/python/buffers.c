@@ -115,7 +115,11 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags) {
         (size_t)size <= keel_memory_budget(x->keel->cx)) {
         made = PyMem_Malloc(sizeof *made + (size_t)size);
     }
-    PyObject *owner = made == NULL ? PyErr_NoMemory() : PyCapsule_New(made, NULL, copy_free);
+    if (made == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    PyObject *owner = PyCapsule_New(made, NULL, copy_free);
     if (owner == NULL) {
         PyMem_Free(made);
         return -1;

@@ -115,20 +115,28 @@ static PyObject *convert_and_invoke(request *self, PyObject *const *path) {
 }
 
 PyObject *tensor_array_new(binding *keel, PyObject *list) {
-    return call_op(keel, &keel_op_create_array, keel->dtypes[KEEL_FLOAT32], &list, 1, NULL);
+    return request_op(keel, &keel_op_create_array, keel->dtypes[KEEL_FLOAT32], &list, 1, NULL);
 }
 
-/* Makes `list` hold the tensors of `array`, keeping the objects of those that it has in place. */
-static bool write_back(binding *keel, PyObject *list, PyObject *array) {
-    PyObject *items = call_op(keel, &keel_op_array_move_to_list, array, NULL, 0, NULL);
+static bool same_tensor(const binding *keel, PyObject *a, PyObject *b) {
+    return as_wrapper(a) != NULL && as_wrapper(b) != NULL &&
+           keel_same(keel->cx, as_wrapper(a)->value, as_wrapper(b)->value);
+}
+
+/* Makes `list` hold the tensors of `array`, as the objects that the caller knows them by. */
+static bool write_back(const request *self, PyObject *list, PyObject *array) {
+    PyObject *items = request_op(self->keel, &keel_op_array_move_to_list, array, NULL, 0, NULL);
     if (items == NULL) {
         return false;
     }
-    for (Py_ssize_t i = 0; i < PyList_Size(items) && i < PyList_Size(list); i++) {
-        wrapper *old = as_wrapper(PyList_GetItem(list, i));
-        const wrapper *new = as_wrapper(PyList_GetItem(items, i));
-        if (old != NULL && new != NULL && keel_same(keel->cx, old->value, new->value)) {
-            PyList_SetItem(items, i, Py_NewRef(&old->base));
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(items); i++) {
+        PyObject *known = i < PyList_GET_SIZE(list) ? PyList_GET_ITEM(list, i) : Py_None;
+        for (size_t next = 0;
+             known != NULL && !same_tensor(self->keel, known, PyList_GET_ITEM(items, i)); next++) {
+            known = next < self->count ? self->objects[next] : NULL;
+        }
+        if (known != NULL) {
+            PyList_SetItem(items, i, Py_NewRef(known));
         }
     }
     bool done = PyList_SetSlice(list, 0, PY_SSIZE_T_MAX, items) == 0;
@@ -143,10 +151,10 @@ static PyObject *run_on_list(request *self, PyObject **place) {
     if (replace(place, tensor_array_new(self->keel, list))) {
         result = convert_and_invoke(self, NULL);
     }
-    if (result != NULL && !write_back(self->keel, list, *place)) {
+    if (result != NULL && !write_back(self, list, *place)) {
         Py_CLEAR(result);
     }
-    if (result == *place) {
+    if (result != NULL && result == *place) {
         replace(&result, Py_NewRef(list));
     }
     Py_DECREF(list);
@@ -171,8 +179,8 @@ PyObject *request_run(request *self) {
     return convert_and_invoke(self, path);
 }
 
-PyObject *call_op(binding *keel, const keel_op *op, PyObject *first, PyObject *const *args,
-                  Py_ssize_t count, PyObject *keywords) {
+PyObject *request_op(binding *keel, const keel_op *op, PyObject *first, PyObject *const *args,
+                     Py_ssize_t count, PyObject *keywords) {
     request self;
     PyObject *result =
         request_start(&self, keel, op, first, args, count, keywords) ? request_run(&self) : NULL;
@@ -181,7 +189,7 @@ PyObject *call_op(binding *keel, const keel_op *op, PyObject *first, PyObject *c
 }
 
 bool call_setter(const keel_op *op, PyObject *x, PyObject *value) {
-    PyObject *result = call_op(((wrapper *)x)->keel, op, x, &value, 1, NULL);
+    PyObject *result = request_op(((wrapper *)x)->keel, op, x, &value, 1, NULL);
     Py_XDECREF(result);
     return result != NULL;
 }

@@ -25,13 +25,13 @@ static void capsule_free(PyObject *capsule) {
     PyErr_Restore(type, value, traceback);
 }
 
-static PyObject *capsule_new(const wrapper *x, bool legacy, bool copied) {
+static PyObject *capsule_new(const wrapper *x, bool legacy, uint64_t flags) {
     keel_dlpack managed;
     if (!succeeded(x->keel, keel_export_dlpack(x->keel->cx, x->value.tensor, legacy, &managed))) {
         return NULL;
     }
-    if (!legacy && copied) {
-        managed.versioned->flags |= KEEL_DL_COPIED;
+    if (!legacy) {
+        managed.versioned->flags |= flags;
     }
     PyObject *capsule = legacy ? PyCapsule_New(managed.legacy, LEGACY, capsule_free)
                                : PyCapsule_New(managed.versioned, VERSIONED, capsule_free);
@@ -43,7 +43,7 @@ static PyObject *capsule_new(const wrapper *x, bool legacy, bool copied) {
 
 PyObject *python_to_dlpack(binding *keel, const wrapper *x) {
     (void)keel;
-    return capsule_new(x, true, false);
+    return capsule_new(x, true, 0);
 }
 
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused) {
@@ -66,6 +66,17 @@ static int parse_pair(PyObject *object, void *pair) {
     return object == Py_None || PyArg_Parse(object, "(ii)", (int *)pair, (int *)pair + 1);
 }
 
+static bool runs_backwards(const wrapper *x) {
+    keel_layout layout;
+    bool backwards = false;
+    if (keel_describe(x->keel->cx, x->value.tensor, &layout) == KEEL_OK) {
+        for (int axis = 0; axis < layout.rank; axis++) {
+            backwards = backwards || layout.strides[axis] < 0;
+        }
+    }
+    return backwards;
+}
+
 PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *stream = Py_None;
     int version[2] = {0, 0};
@@ -81,7 +92,7 @@ PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     if (stream != Py_None || device[0] != KEEL_DL_CPU || device[1] != 0) {
         return PyErr_Format(PyExc_BufferError, "a tensor is on the CPU, which has no streams");
     }
-    PyObject *stopped = call_op(x->keel, &keel_op_stop_gradient, self, NULL, 0, NULL);
+    PyObject *stopped = request_op(x->keel, &keel_op_stop_gradient, self, NULL, 0, NULL);
     Py_XDECREF(stopped);
     if (stopped != Py_True) {
         return stopped == NULL ? NULL
@@ -89,11 +100,16 @@ PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
                                               "the tensor needs a gradient, which DLPack would "
                                               "lose: detach it");
     }
-    bool copied = copying == KEEL_COPY_ALWAYS;
+    /* A negative stride makes PyTorch abort and Paddle misread, so one is shared only on request.
+     * The copy is read-only, since a write to it would be lost. */
+    uint64_t flags = copying == KEEL_COPY_ALWAYS ? KEEL_DL_COPIED : 0;
+    if (copying == KEEL_COPY_IF_NEEDED && runs_backwards(x)) {
+        flags = KEEL_DL_COPIED | KEEL_DL_READ_ONLY;
+    }
     PyObject *source =
-        copied ? call_op(x->keel, &keel_op_to_tensor, self, NULL, 0, NULL) : Py_NewRef(self);
+        flags != 0 ? request_op(x->keel, &keel_op_to_tensor, self, NULL, 0, NULL) : Py_NewRef(self);
     PyObject *capsule =
-        source == NULL ? NULL : capsule_new((wrapper *)source, version[0] < KEEL_DL_MAJOR, copied);
+        source == NULL ? NULL : capsule_new((wrapper *)source, version[0] < KEEL_DL_MAJOR, flags);
     Py_XDECREF(source);
     return capsule;
 }
@@ -102,10 +118,6 @@ PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
 static PyObject *ask_for_capsule(PyObject *producer) {
     PyObject *method = PyObject_GetAttrString(producer, "__dlpack__");
     if (method == NULL) {
-        if (PyErr_ExceptionMatches(PyExc_AttributeError)) {
-            PyErr_Format(PyExc_TypeError, "from_dlpack: an object of %R has no __dlpack__",
-                         (PyObject *)Py_TYPE(producer));
-        }
         return NULL;
     }
     PyObject *offer = Py_BuildValue("((){s(ii)})", "max_version", KEEL_DL_MAJOR, KEEL_DL_MINOR);
@@ -141,22 +153,32 @@ static PyObject *consume(binding *keel, PyObject *capsule, keel_copying copying)
     return settled(keel, keel_check(x)) ? value_to_python(keel, keel_tensor_value(x)) : NULL;
 }
 
-PyObject *python_from_dlpack(PyObject *module, PyObject *args, PyObject *keywords) {
-    PyObject *source = NULL;
-    const char *device = NULL;
+/* Lets the op check the other arguments, on an empty tensor, before anything is consumed. */
+static bool check_options(request *self, PyObject **source, keel_copying *copying) {
+    if (self->count == 1) {
+        return true;
+    }
+    PyObject *empty = value_to_python(self->keel, KEEL_CALL(self->keel->cx, zeros, 0));
+    PyObject *checked = replace(source, empty) ? request_run(self) : NULL;
+    Py_XDECREF(checked);
+    PyObject **copy = request_argument(self, 2);
+    return checked != NULL && (copy == NULL || parse_copying(*copy, copying));
+}
+
+PyObject *python_from_dlpack(request *self) {
+    PyObject **place = request_argument(self, 0);
+    const wrapper *own = place == NULL ? NULL : as_wrapper(*place);
+    if (place == NULL || (own != NULL && own->keel == self->keel) ||
+        !(PyCapsule_CheckExact(*place) || PyObject_HasAttrString(*place, "__dlpack__"))) {
+        return request_run(self);
+    }
+    PyObject *source = Py_NewRef(*place);
     keel_copying copying = KEEL_COPY_IF_NEEDED;
-    PyObject *name = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|zO&$O:from_dlpack",
-                                     (char *[]){"dlpack", "device", "copy", "name", NULL}, &source,
-                                     &device, parse_copying, &copying, &name)) {
-        return NULL;
+    PyObject *result = NULL;
+    if (check_options(self, place, &copying) &&
+        (PyCapsule_CheckExact(source) || replace(&source, ask_for_capsule(source)))) {
+        result = consume(self->keel, source, copying);
     }
-    if (device != NULL && strcmp(device, "cpu") != 0) {
-        return PyErr_Format(PyExc_ValueError, "from_dlpack: device must be 'cpu'");
-    }
-    PyObject *capsule = PyCapsule_CheckExact(source) ? Py_NewRef(source) : ask_for_capsule(source);
-    PyObject *result =
-        capsule == NULL ? NULL : consume(PyModule_GetState(module), capsule, copying);
-    Py_XDECREF(capsule);
+    Py_DECREF(source);
     return result;
 }

@@ -22,11 +22,12 @@ static PyObject *dispatch(PyObject *receiver, PyObject *const *args, Py_ssize_t 
     request self;
     PyObject *result = NULL;
     if (request_start(&self, keel, op, (PyObject *)first, args, count, keywords)) {
-        result = op == &keel_op_to_tensor   ? python_to_tensor(&self)
-                 : op == &keel_op_tolist    ? call_exporter(python_tolist, &self)
-                 : op == &keel_op_numpy     ? call_exporter(python_numpy, &self)
-                 : op == &keel_op_to_dlpack ? call_exporter(python_to_dlpack, &self)
-                                            : request_run(&self);
+        result = op == &keel_op_to_tensor     ? python_to_tensor(&self)
+                 : op == &keel_op_from_dlpack ? python_from_dlpack(&self)
+                 : op == &keel_op_tolist      ? call_exporter(python_tolist, &self)
+                 : op == &keel_op_numpy       ? call_exporter(python_numpy, &self)
+                 : op == &keel_op_to_dlpack   ? call_exporter(python_to_dlpack, &self)
+                                              : request_run(&self);
     }
     request_end(&self);
     return result;
@@ -74,15 +75,11 @@ static const char *document(binding *keel, const keel_op *op, bool method) {
 static bool define(binding *keel, const struct entry *entry, bool method, PyMethodDef *definition) {
     *definition = (PyMethodDef){entry->op->name, entry->function, METH_FASTCALL | METH_KEYWORDS,
                                 document(keel, entry->op, method)};
-    if (entry->op == &keel_op_from_dlpack) {
-        definition->ml_meth = AS_METHOD(python_from_dlpack);
-        definition->ml_flags = METH_VARARGS | METH_KEYWORDS;
-    }
     return definition->ml_doc != NULL;
 }
 
 static PyObject *property_get(PyObject *self, void *closure) {
-    return call_op(((wrapper *)self)->keel, ((property *)closure)->get, self, NULL, 0, NULL);
+    return request_op(((wrapper *)self)->keel, ((property *)closure)->get, self, NULL, 0, NULL);
 }
 
 static int property_set(PyObject *self, PyObject *value, void *closure) {
@@ -221,9 +218,8 @@ PyObject *table_describe(PyObject *module, PyObject *unused) {
     PyObject *ops = PyList_New(0);
     for (size_t index = 0; ops != NULL && index < ENTRY_COUNT; index++) {
         const keel_op *op = entries[index].op;
-        ops = appended(ops, Py_BuildValue("(ssIIOON)", op->name, op->doc, op->places, op->dtypes,
+        ops = appended(ops, Py_BuildValue("(ssIION)", op->name, op->doc, op->places, op->dtypes,
                                           op->in_place ? Py_True : Py_False,
-                                          op->compose ? Py_True : Py_False,
                                           describe_params(PyModule_GetState(module), op)));
     }
     return ops;

@@ -48,8 +48,8 @@ static PyObject *construct_tensor(binding *keel, PyObject *data) {
         return PyErr_Format(PyExc_TypeError, "Tensor takes a list or an array, not an object of %R",
                             (PyObject *)Py_TYPE(data));
     }
-    return call_op(keel, &keel_op_to_tensor, data, &keel->dtypes[KEEL_FLOAT32],
-                   is_foreign_array(data) ? 0 : 1, NULL);
+    return request_op(keel, &keel_op_to_tensor, data, &keel->dtypes[KEEL_FLOAT32],
+                      is_foreign_array(data) ? 0 : 1, NULL);
 }
 
 static PyObject *wrapper_construct(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -101,7 +101,7 @@ static PyObject *call_special(PyObject *object, special which, PyObject *const *
     if (class->specials[which] == NULL) {
         return PyErr_Format(PyExc_TypeError, "%R lacks this operation", (PyObject *)class->type);
     }
-    return call_op(keel, class->specials[which], object, args, count, NULL);
+    return request_op(keel, class->specials[which], object, args, count, NULL);
 }
 
 /* Either operand is a tensor. An object of no known kind is left to try the operator itself. */
@@ -196,7 +196,7 @@ static PyObject *tensor_format(PyObject *object, PyObject *format) {
         return PyObject_CallMethod((PyObject *)&PyBaseObject_Type, "__format__", "OO", object,
                                    format);
     }
-    PyObject *number = call_op(self->keel, &keel_op_item, object, NULL, 0, NULL);
+    PyObject *number = request_op(self->keel, &keel_op_item, object, NULL, 0, NULL);
     PyObject *text = number == NULL ? NULL : PyObject_Format(number, format);
     Py_XDECREF(number);
     return text;

@@ -28,12 +28,16 @@ ANNOTATIONS = {
     Kind.PATH: "_Path",
 }
 
-# The table does not say what a composite returns. Those not named here are left as Any.
+# The table does not say what an op returns. It is a Tensor unless named here, which a test checks.
 RESULTS = {
-    "Tensor": "to_tensor from_dlpack detach detach_ array_read __getitem__",
+    "None": "__setitem__ append backward clear_grad clear_gradient retain_grads save save_combine "
+    "seed set_lod set_recursive_sequence_lengths set_value",
+    "Any": "array_write item load load_combine nonzero numpy to_dlpack tolist",
     "Tensor | None": "Tensor.grad",
     "TensorArray": "create_array",
-    "list[Tensor]": "_move_to_list",
+    "list[Tensor]": "_move_to_list chunk grad split unbind",
+    "tuple[Tensor, Tensor]": "sequence_pad tensor_array_to_tensor topk",
+    "list[list[int]]": "lod recursive_sequence_lengths",
     "list[int]": "shape",
     "_DtypeObject": "dtype",
     "builtins.bool": "__bool__ is_contiguous is_leaf stop_gradient",
@@ -61,7 +65,7 @@ def annotate(param: Param) -> str:
 def result(op: Op) -> str:
     name = "Tensor.grad" if op.name == "grad" and Place.PROPERTY in op.places else op.name
     named = (annotation for annotation, names in RESULTS.items() if name in names.split())
-    return next(named, "Any" if op.composite and not op.in_place else "Tensor")
+    return next(named, "Tensor")
 
 
 def declare(op: Op, indent: str = "") -> str:

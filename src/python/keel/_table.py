@@ -42,7 +42,6 @@ class Op(NamedTuple):
     places: Place
     dtypes: tuple[_keel.dtype, ...]
     in_place: bool
-    composite: bool  # if not, the result is one tensor
     params: tuple[Param, ...]
 
 
@@ -59,8 +58,7 @@ def ops() -> list[Op]:
             Place(places),
             _dtypes(dtypes),
             in_place,
-            composite,
             tuple(Param(p[0], Kind(p[1] + 1), p[2], _dtypes(p[3]), *p[4:]) for p in params),
         )
-        for name, doc, places, dtypes, in_place, composite, params in _keel._describe_ops()
+        for name, doc, places, dtypes, in_place, params in _keel._describe_ops()
     ]
