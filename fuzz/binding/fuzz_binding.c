@@ -1,0 +1,325 @@
+/* Runs each statement of a script twice: in the C runner, then in CPython on the Python module.
+ *
+ * The oracles catch a result or an exception that differs between the two; a reference too few or
+ * too many, on success or on failure; and a tensor that is still live when the script's variables
+ * are gone. Those that look at Python's objects are in interpreter.py.
+ *
+ * The C runner goes first and vouches for the statement, so CPython never meets a construct
+ * outside the script language. Both use the module's one context. */
+#include "python/binding.h"
+
+#include "core/context.h"
+#include "generator/generator.h"
+#include "memory_files.h"
+#include "support.h"
+
+static struct {
+    binding *keel;
+    PyObject *interpreter; /* interpreter.py */
+    keel_allocator allocator;
+    size_t countdown; /* allocations until one fails; 0 if none is to */
+    bool onward;
+    bool injected;
+    size_t statements;
+    size_t compared;
+} harness;
+
+typedef struct twins {
+    keel_value script;
+    keel_value run;
+    memory_files *c_files;
+    memory_files *python_files;
+    PyObject *globals;
+    PyObject *variables;
+    const keel_op *refusing; /* the op that failed in this statement, or NULL */
+} twins;
+
+/* For what the harness itself asks of Python. */
+static PyObject *must(PyObject *result) {
+    if (result == NULL) {
+        PyErr_Print();
+        fuzz_finding("an unexpected Python exception");
+    }
+    return result;
+}
+
+static void *failing_allocate(void *user, size_t size) {
+    bool due = harness.countdown == 1 || (harness.injected && harness.onward);
+    harness.countdown -= harness.countdown > 0;
+    if (due) {
+        harness.injected = true;
+        return NULL;
+    }
+    return harness.allocator.allocate(user, size);
+}
+
+static void report(void) {
+    fprintf(stderr, "Compared %zu of %zu statements\n", harness.compared, harness.statements);
+}
+
+/* With PYMEM_ALLOCATOR_MALLOC, ASan sees each Python object. */
+static void start_python(void) {
+    PyPreConfig early;
+    PyPreConfig_InitIsolatedConfig(&early);
+    early.allocator = PYMEM_ALLOCATOR_MALLOC;
+    early.utf8_mode = 1;
+    PyConfig config;
+    PyConfig_InitIsolatedConfig(&config);
+    config.site_import = 0;
+    config.write_bytecode = 0;
+    config.use_hash_seed = 1;
+    bool started =
+        !PyStatus_Exception(Py_PreInitialize(&early)) &&
+        PyImport_AppendInittab("_keel", PyInit__keel) == 0 &&
+        !PyStatus_Exception(PyConfig_SetBytesString(&config, &config.executable, KEEL_PYTHON)) &&
+        !PyStatus_Exception(Py_InitializeFromConfig(&config));
+    PyConfig_Clear(&config);
+    FUZZ_EXPECT(started && PyRun_SimpleString(
+                               "import sys, _keel, _warnings\n"
+                               "_warnings.filters.insert(0, ('ignore', None, Warning, None, 0))\n"
+                               "sys.modules['keel._keel'] = _keel\n") == 0,
+                "Python does not start");
+    PyObject *paths = must(Py_BuildValue("[ss]", KEEL_PACKAGE_ROOT, KEEL_HARNESS_DIR));
+    FUZZ_EXPECT(PyList_SetSlice(PySys_GetObject("path"), 0, 0, paths) == 0,
+                "Python does not start");
+    Py_DECREF(paths);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+    (void)argc;
+    (void)argv;
+    start_python();
+    harness.keel = PyModule_GetState(must(PyImport_ImportModule("_keel")));
+    harness.interpreter = must(PyImport_ImportModule("interpreter"));
+    keel_context *cx = harness.keel->cx;
+    keel_set_threads(cx, 1);
+    keel_set_memory_budget(cx, FUZZ_BUDGET);
+    harness.allocator = cx->allocator;
+    cx->allocator.allocate = failing_allocate;
+    return atexit(report);
+}
+
+static const char *difference(keel_context *cx, keel_value value, PyObject *object);
+
+static const char *items_difference(keel_context *cx, keel_value value, PyObject *const *objects,
+                                    size_t count) {
+    const char *found = value.count == count ? NULL : "the number of items";
+    for (size_t i = 0; found == NULL && i < count; i++) {
+        found = difference(cx, value.items[i], objects[i]);
+    }
+    return found;
+}
+
+static const char *dict_difference(keel_context *cx, keel_value value, PyObject *dict) {
+    const char *found = value.count == 2 * (size_t)PyDict_Size(dict) ? NULL : "the number of keys";
+    PyObject *pair[2];
+    Py_ssize_t at = 0;
+    for (size_t i = 0; found == NULL && PyDict_Next(dict, &at, &pair[0], &pair[1]); i += 2) {
+        found = items_difference(cx, keel_items(KEEL_KIND_TUPLE, value.items + i, 2), pair, 2);
+    }
+    return found;
+}
+
+/* Compares what an op reads from each of two values, unless the budget is too tight to tell. */
+static const char *op_difference(keel_context *cx, const keel_op *op, const keel_value *a,
+                                 const keel_value *b, size_t count) {
+    keel_value first = keel_call(cx, op, a, count, NULL);
+    keel_value second = keel_call(cx, op, b, count, NULL);
+    if (keel_check(first) == KEEL_ERROR_MEMORY || keel_check(second) == KEEL_ERROR_MEMORY) {
+        return NULL;
+    }
+    return keel_check(first) != keel_check(second) ? op->name
+           : keel_check(first) != KEEL_OK          ? NULL
+                                          : fuzz_difference(cx, first, second, FUZZ_SAME_BITS);
+}
+
+static const char *wrapper_difference(keel_context *cx, keel_value a, keel_value b) {
+    const char *found = fuzz_difference(cx, a, b, FUZZ_SAME_BITS);
+    if (found == NULL && a.kind == KEEL_KIND_ARRAY) {
+        found = op_difference(cx, &keel_op_array_len, &a, &b, 1);
+        keel_value length = KEEL_CALL(cx, array_len, a);
+        for (int64_t i = 0; found == NULL && i < length.integer; i++) {
+            found = op_difference(cx, &keel_op_array_read, (keel_value[]){a, keel_int(i)},
+                                  (keel_value[]){b, keel_int(i)}, 2);
+        }
+    }
+    const keel_op *const properties[] = {&keel_op_stop_gradient, &keel_op_get_grad, &keel_op_lod};
+    for (size_t i = 0; found == NULL && a.kind == KEEL_KIND_TENSOR && i < 3; i++) {
+        found = op_difference(cx, properties[i], &a, &b, 1);
+    }
+    return found;
+}
+
+/* The value of an object that has no items, read without the module's help. */
+static keel_value plain_value(PyObject *object) {
+    if (PyUnicode_Check(object) || PyBytes_Check(object)) {
+        Py_ssize_t size = 0;
+        char *bytes = NULL;
+        if (PyBytes_Check(object) && PyBytes_AsStringAndSize(object, &bytes, &size) == 0) {
+            return (keel_value){KEEL_KIND_BYTES, (size_t)size, .text = bytes};
+        }
+        const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+        return keel_text(text, (size_t)size);
+    }
+    for (keel_dtype dtype = 0; dtype < KEEL_DTYPE_COUNT; dtype++) {
+        if (object == harness.keel->dtypes[dtype]) {
+            return keel_type(dtype);
+        }
+    }
+    return PyBool_Check(object)    ? keel_bool(object == Py_True)
+           : PyLong_Check(object)  ? keel_int(PyLong_AsLongLong(object))
+           : PyFloat_Check(object) ? keel_float(PyFloat_AsDouble(object))
+           : object == Py_None     ? keel_none()
+           : object == Py_Ellipsis ? keel_blank(KEEL_KIND_ELLIPSIS, 0)
+                                   : keel_string("an object of another kind");
+}
+
+static const char *difference(keel_context *cx, keel_value value, PyObject *object) {
+    if (as_wrapper(object) != NULL) {
+        value.count = 0; /* the runner marks a NumPy array here */
+        return wrapper_difference(cx, value, as_wrapper(object)->value);
+    }
+    if (value.kind == KEEL_KIND_OBJECT && PyCapsule_CheckExact(object)) {
+        return NULL;
+    }
+    if (value.kind == KEEL_KIND_DICT && PyDict_CheckExact(object)) {
+        return dict_difference(cx, value, object);
+    }
+    if ((value.kind == KEEL_KIND_LIST && PyList_CheckExact(object)) ||
+        (value.kind == KEEL_KIND_TUPLE && PyTuple_CheckExact(object))) {
+        return items_difference(cx, value, PySequence_Fast_ITEMS(object), (size_t)Py_SIZE(object));
+    }
+    keel_value plain = plain_value(object);
+    return PyErr_Occurred() ? "a value that C cannot hold" : fuzz_difference(cx, value, plain, 0);
+}
+
+static keel_status compare_variable(void *user, keel_context *cx, const char *name,
+                                    keel_value value) {
+    PyObject *object = PyDict_GetItemString(((twins *)user)->variables, name);
+    const char *found = object == NULL ? "it is not bound" : difference(cx, value, object);
+    FUZZ_EXPECT(found == NULL, "Python's result differs from C's: %s: %s", name, found);
+    return KEEL_OK;
+}
+
+/* Calls an oracle that returns None, or what is wrong. */
+static void consult(const char *oracle, PyObject *variables) {
+    PyObject *verdict = PyObject_CallMethod(harness.interpreter, oracle, "(O)", variables);
+    if (verdict == NULL && PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        PyErr_Clear();
+        return;
+    }
+    FUZZ_EXPECT(must(verdict) == Py_None, "%s failed: %s", oracle, PyUnicode_AsUTF8(verdict));
+    Py_DECREF(verdict);
+}
+
+static keel_value watch_call(void *user, keel_context *cx, const keel_op *op,
+                             const keel_value *args, size_t count, const char *const *names) {
+    keel_value result = keel_call(cx, op, args, count, names);
+    ((twins *)user)->refusing = keel_check(result) == KEEL_OK ? NULL : op;
+    return result;
+}
+
+static void use_files(memory_files *files, const keel_statement *about) {
+    keel_set_io(harness.keel->cx, memory_files_io(files));
+    memory_files_fail(files, about->fault == KEEL_FAULT_IO ? about->fault_at : 0,
+                      about->fault_onward);
+}
+
+/* Returns the name of the exception's class, or "nothing". */
+static const char *step_python(twins *t, const keel_statement *about, const char *line) {
+    PyObject *code = Py_CompileString(line, "script", Py_file_input);
+    FUZZ_EXPECT(code != NULL, "a statement of the script language is not Python: %s", line);
+    use_files(t->python_files, about);
+    harness.countdown = about->fault == KEEL_FAULT_ALLOCATION ? about->fault_at : 0;
+    harness.onward = about->fault_onward;
+    PyObject *result = PyEval_EvalCode(code, t->globals, t->variables);
+    harness.countdown = 0;
+    harness.onward = harness.injected = false;
+    const char *raised = result != NULL ? "nothing" : ((PyTypeObject *)PyErr_Occurred())->tp_name;
+    PyErr_Clear();
+    Py_XDECREF(result);
+    Py_DECREF(code);
+    return raised;
+}
+
+static bool is(const char *exception, const char *name) { return strcmp(exception, name) == 0; }
+
+/* Returns whether the two sides are still in step. They part, through no fault, where memory runs
+ * out and where the runner refuses what Python may allow. */
+static bool step(twins *t, size_t index, const char *line) {
+    keel_context *cx = harness.keel->cx;
+    const keel_statement *about = keel_script_statement(cx, t->script, index);
+    uint64_t random = cx->random;
+    const char *expected = NULL;
+    t->refusing = NULL;
+    use_files(t->c_files, about);
+    keel_status status = keel_run_step(cx, t->run, index, &expected);
+    expected = status == KEEL_OK ? "nothing" : expected;
+    if (status == KEEL_ERROR_MEMORY ||
+        !(status == KEEL_OK || t->refusing != NULL || is(expected, "NameError") ||
+          is(expected, "AssertionError"))) {
+        return false;
+    }
+    cx->random = random;
+    const char *raised = step_python(t, about, line);
+    bool in_step = !is(raised, "MemoryError") && !is(raised, "Incomparable");
+    if (in_step) {
+        FUZZ_EXPECT(is(raised, expected), "Python's outcome differs from C's: %s, not %s, from %s",
+                    raised, expected, line);
+        in_step = keel_run_variables(cx, t->run, compare_variable, t) == KEEL_OK;
+        harness.compared++;
+    }
+    consult("check_references", t->variables);
+    return in_step;
+}
+
+static void run_both(keel_context *cx, keel_value script, char *text) {
+    twins t = {script, .c_files = memory_files_create(), .python_files = memory_files_create()};
+    t.run = keel_run_start(cx, script, &(keel_host){.call = watch_call, .user = &t});
+    t.globals = must(Py_BuildValue("{sN}", "__builtins__",
+                                   PyObject_GetAttrString(harness.interpreter, "BUILTINS")));
+    t.variables = must(PyDict_New());
+    cx->random = 0;
+    bool in_step = keel_check(t.run) == KEEL_OK;
+    size_t index = 0;
+    for (char *line; (line = strsep(&text, "\n")) != NULL && *line != '\0'; index++) {
+        in_step = in_step && step(&t, index, line);
+    }
+    harness.statements += index;
+    consult("check_conversions", t.variables);
+    Py_DECREF(t.variables);
+    Py_DECREF(t.globals);
+    keel_release(cx, t.run);
+    keel_set_io(cx, NULL);
+    memory_files_destroy(t.c_files);
+    memory_files_destroy(t.python_files);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    keel_context *cx = harness.keel->cx;
+    keel_value script = keel_script_parse(cx, "input", (const char *)data, size);
+    keel_value text = keel_script_text(cx, script);
+    /* Through these names Python would reach what the runner has not vouched for. */
+    if (keel_check(text) == KEEL_OK && strstr(text.text, "__builtins__") == NULL &&
+        strstr(text.text, "__import__") == NULL) {
+        char *lines = memcpy(fuzz_allocate(text.count + 1, 1), text.text, text.count);
+        run_both(cx, script, lines);
+        free(lines);
+    }
+    keel_release(cx, text);
+    keel_release(cx, script);
+    consult("check_census", Py_None);
+    /* What CPython caches would look like a leak to libFuzzer, which then scans the heap. */
+    PyType_ClearCache();
+    PyGC_Collect();
+    return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    return mutate_script(data, size, max_size, seed);
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
+                                 size_t second_size, uint8_t *out, size_t max_size, unsigned seed) {
+    return cross_scripts(first, first_size, second, second_size, out, max_size, seed);
+}
