@@ -108,15 +108,22 @@ static void put_shape(text *to, const shape *of) {
 /* Scattered values that every library computes exactly. */
 static void put_formula(writer *w, text *to, const variable *made, int64_t bound) {
     int64_t step = between(w, 100, 900);
-    put(to, "(paddle.arange(%" PRId64 ") * %" PRId64 " %% ", element_count(&made->shape), step);
-    if (keel_dtype_in(made->dtype, KEEL_FLOATS)) {
-        put(to, "1009 - %d).astype(\"float32\").scale(0.00390625)", bound > 0 ? -8 : 504);
-    } else {
-        put(to, "1009 %% %" PRId64 ")", made->dtype == KEEL_BOOL ? 2 : bound > 0 ? bound : 11);
+    bool real = keel_dtype_in(made->dtype, KEEL_FLOATS);
+    keel_dtype computed = keel_dtype_in(made->dtype, KEEL_HALVES) ? KEEL_FLOAT32 : made->dtype;
+    put(to, "(paddle.arange(0, %" PRId64 ", %" PRId64 ") %% 1009",
+        step * element_count(&made->shape), step);
+    if (!real) {
+        put(to, " %% %" PRId64, made->dtype == KEEL_BOOL ? 2 : bound > 0 ? bound : 11);
     }
-    put(to, ".astype(\"%s\").reshape(", keel_dtype_name(made->dtype));
+    put(to, ").reshape(");
     put_shape(to, &made->shape);
-    put(to, ")");
+    put(to, ").astype(\"%s\")", keel_dtype_name(computed));
+    if (real) {
+        put(to, ".scale(0.00390625, %s)", bound > 0 ? "0.125" : "-1.875");
+    }
+    if (computed != made->dtype) {
+        put(to, ".astype(\"%s\")", keel_dtype_name(made->dtype));
+    }
 }
 
 variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound) {
@@ -140,7 +147,7 @@ variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound)
             made.needs_gradient ? ", stop_gradient=False" : "");
     } else if (count > 0 && keel_dtype_in(dtype, KEEL_COMPUTABLE)) {
         put_formula(w, out, &made, bound);
-        put(out, made.needs_gradient ? ".clone()\n" : "\n");
+        put(out, "\n");
     } else {
         put(out, "paddle.zeros(");
         put_shape(out, &made.shape);

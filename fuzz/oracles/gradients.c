@@ -115,7 +115,7 @@ static void evaluate_gradient(void *user, experiment *trial) {
         }
     }
     trial->output_count = trial->sample_count = 0;
-    if (!trial->spoiled) {
+    if (!trial->spoiled && count > 0) {
         experiment_output(trial, cx,
                           experiment_gradients(trial, cx, keel_items(KEEL_KIND_LIST, roots, count),
                                                keel_items(KEEL_KIND_LIST, seeds, count), true));
