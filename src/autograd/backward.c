@@ -59,13 +59,16 @@ static bool is_exclusive(const tensor *x) {
 }
 
 static void drop_gradient(keel_context *cx, node *n) {
-    keel_release(cx, n->gradient);
+    if (n->gradient.bits != 0) {
+        handle_release_held(cx, n->gradient.bits);
+    }
     n->gradient = (keel_tensor){0};
 }
 
 /* `gradient` is a handle that nothing else will release. */
 static keel_status set_gradient(keel_context *cx, node *n, keel_tensor gradient) {
-    TRY(keel_keep(cx, gradient));
+    TRY(keel_check(gradient));
+    handle_hold(cx, gradient.bits);
     drop_gradient(cx, n);
     n->gradient = gradient;
     return KEEL_OK;
@@ -73,8 +76,9 @@ static keel_status set_gradient(keel_context *cx, node *n, keel_tensor gradient)
 
 static keel_status accumulate(keel_context *cx, node *n, keel_tensor gradient) {
     return set_gradient(cx, n,
-                        n->gradient.bits != 0 ? keel_add(cx, n->gradient, gradient)
-                                              : keel_retain(cx, gradient).tensor);
+                        n->gradient.bits != 0
+                            ? keel_add(cx, n->gradient, gradient)
+                            : tensor_handle(cx, object_retain(tensor_of(cx, gradient))));
 }
 
 /* Undoes the broadcasting and the promotion that an input went through. */
@@ -124,7 +128,7 @@ static keel_status apply_rule(keel_context *cx, const node *n) {
         bool lent = total.bits != 0 && !cx->recording && is_exclusive(tensor_of(cx, total));
         g.total = lent ? total : (keel_tensor){0};
         keel_tensor gradient = n->op->grad(&g, i);
-        if (!keel_same(cx, gradient, g.total)) {
+        if (!lent || !keel_same(cx, gradient, total)) {
             TRY(fit(&g, input, &gradient));
             TRY(accumulate(cx, input->source, gradient));
         }
@@ -148,7 +152,7 @@ static keel_status visit(keel_context *cx, node *n) {
     keel_scope scope = keel_scope_open(cx);
     TRY(keel_check(scope));
     keel_status status = apply_rule(cx, n);
-    keel_scope_close(cx, scope);
+    scope_close_into(cx, scope, NULL);
     if (!n->wanted) {
         drop_gradient(cx, n);
     }

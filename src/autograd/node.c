@@ -4,6 +4,8 @@
 #include "core/cast.h"
 #include "core/value.h"
 
+#include <keel/ops.h>
+
 void node_release_saved(keel_context *cx, node *self) {
     for (size_t i = 0; i <= self->count; i++) {
         port *p = i < self->count ? &self->inputs[i] : &self->output;
@@ -44,7 +46,12 @@ static const object_class node_class = {"a graph node", TALLY_NODES, node_clear}
 static node *node_new(keel_context *cx, size_t size) {
     node *self = object_new(cx, &node_class, size);
     if (self != NULL) {
-        *self = (node){.history.header = self->history.header};
+        self->history.sink = NULL;
+        self->op = NULL;
+        self->released = self->visited = self->wanted = self->feeds = false;
+        self->gradient = (keel_tensor){0};
+        self->output.saved = NULL;
+        self->count = 0;
     }
     return self;
 }
@@ -75,17 +82,19 @@ static size_t port_ints(const tensor *x, bool saved) {
     return x != NULL ? (size_t)x->layout.rank * (saved ? 2 : 1) : 0;
 }
 
-static port make_port(int64_t **room, const tensor *x, bool saved) {
+static void set_port(port *p, int64_t **room, const tensor *x, bool saved) {
     const keel_layout *layout = &x->layout;
-    port p = {.dtype = layout->dtype, .rank = layout->rank};
-    p.shape = keep_ints(room, layout->shape, (size_t)layout->rank);
+    p->source = NULL;
+    p->saved = NULL;
+    p->dtype = layout->dtype;
+    p->rank = layout->rank;
+    p->shape = keep_ints(room, layout->shape, (size_t)layout->rank);
     if (saved) {
         keep_ints(room, layout->strides, (size_t)layout->rank);
-        p.saved = object_retain(x->storage);
-        p.version = x->storage->version;
-        p.offset = tensor_offset(x);
+        p->saved = object_retain(x->storage);
+        p->version = x->storage->version;
+        p->offset = tensor_offset(x);
     }
-    return p;
 }
 
 static bool has_flag(const keel_op *op, size_t input, uint32_t flag) {
@@ -121,23 +130,25 @@ static node *node_of_call(const keel_frame *f, size_t params, tensor *const *ten
     keel_value *args = (keel_value *)&self->inputs[count];
     int64_t *room = (int64_t *)&args[params];
     for (size_t i = 0; i < params; i++) {
-        args[i] = f->args[i].kind <= KEEL_KIND_INTS ? f->args[i] : keel_none();
+        static const keel_value none;
+        value_copy(&args[i], f->args[i].kind <= KEEL_KIND_INTS ? &f->args[i] : &none);
         if (args[i].kind == KEEL_KIND_INTS) {
             args[i].ints = keep_ints(&room, args[i].ints, args[i].count);
         }
     }
     for (size_t i = 0; i < count; i++) {
         port *p = &self->inputs[i];
-        *p = (port){.dtype = f->work};
-        if (tensors[i] != NULL) {
-            *p = make_port(&room, tensors[i], has_flag(op, i, KEEL_SAVED));
+        if (tensors[i] == NULL) {
+            *p = (port){.dtype = f->work};
+        } else {
+            set_port(p, &room, tensors[i], has_flag(op, i, KEEL_SAVED));
             p->source = object_retain(edge_of_input(op, tensors, i));
         }
     }
     self->op = op;
     self->args = args;
     self->count = count;
-    self->output = make_port(&room, result, saves_output);
+    set_port(&self->output, &room, result, saves_output);
     return self;
 }
 
@@ -192,16 +203,26 @@ static keel_tensor restore(const keel_gradient *g, const port *p, const node *or
     return tensor_handle(cx, x);
 }
 
-keel_tensor keel_saved(const keel_gradient *g, size_t input) {
-    const port *p = input < g->node->count ? &g->node->inputs[input] : NULL;
-    if (p == NULL || p->shape != NULL || !value_is_number(g->args[input])) {
-        return restore(g, p, p != NULL ? p->source : NULL);
-    }
+static keel_tensor restore_number(keel_context *cx, keel_value number, keel_dtype dtype) {
     void *data = NULL;
-    keel_tensor number = keel_allocate(g->cx, p->dtype, 0, NULL, &data);
-    keel_status status =
-        data != NULL ? element_set(g->cx, data, p->dtype, g->args[input]) : KEEL_OK;
-    return status == KEEL_OK ? number : keel_failed(status).tensor;
+    keel_tensor x = keel_allocate(cx, dtype, 0, NULL, &data);
+    keel_status status = data != NULL ? element_set(cx, data, dtype, number) : KEEL_OK;
+    return status == KEEL_OK ? x : keel_failed(status).tensor;
+}
+
+keel_tensor keel_saved(const keel_gradient *g, size_t input) {
+    if (input >= g->node->count) {
+        return restore(g, NULL, NULL);
+    }
+    const port *p = &g->node->inputs[input];
+    if (p->shape == NULL && value_is_number(g->args[input])) {
+        return restore_number(g->cx, g->args[input], p->dtype);
+    }
+    keel_tensor x = restore(g, p, p->source);
+    keel_dtype promoted = g->node->output.dtype;
+    return keel_input_param(g->op, input)->type == KEEL_PARAM_OPERAND && p->dtype != promoted
+               ? KEEL_OP(g->cx, cast, x, keel_type(promoted))
+               : x;
 }
 
 keel_tensor keel_saved_output(const keel_gradient *g) {

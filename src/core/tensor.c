@@ -53,7 +53,7 @@ static keel_status place_view(keel_context *cx, keel_layout *view, const storage
         return layout_init(cx, view, view->dtype, view->rank, view->shape);
     }
     size_t size = keel_dtype_size(view->dtype);
-    int64_t capacity = (int64_t)(bytes->size / size);
+    int64_t capacity = (int64_t)(bytes->size >> __builtin_ctzll(size));
     int64_t lowest = 0;
     int64_t highest = 0;
     if (offset < 0 || offset >= capacity || !layout_reach(view, &lowest, &highest) ||
@@ -119,7 +119,8 @@ int64_t tensor_offset(const tensor *x) {
     if (x->layout.count == 0) {
         return 0;
     }
-    return ((char *)x->layout.data - x->storage->data) / (int64_t)keel_dtype_size(x->layout.dtype);
+    return ((char *)x->layout.data - x->storage->data) >>
+           __builtin_ctzll(keel_dtype_size(x->layout.dtype));
 }
 
 void tensor_set_history(keel_context *cx, tensor *x, history *node) {

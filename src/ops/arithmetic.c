@@ -37,21 +37,30 @@ DEFINE_OP_AND_IN_PLACE(
 
 /* Division that rounds down. C's rounds toward zero, and traps on the minimum over -1. */
 
-#define ROUNDED_UP(rest, b) ((rest) != 0 && ((rest) < 0) != ((b) < 0))
+#define ROUNDED_UP(rest, b) (((rest) != 0) & (((rest) < 0) != ((b) < 0)))
 
-/* fmod is exact, so a float32 loses nothing by going through these. */
-static double float_remainder(double a, double b) {
-    double rest = fmod(a, b);
+/* fmod, which is slow. A rounded quotient below 2^52 is right or one too far out, and either way
+ * the fused product leaves an exact rest. So a float32 loses nothing by going through doubles. */
+ALWAYS_INLINE double exact_rest(double a, double b) {
+    double quotient = trunc(a / b);
+    if (!(fabs(quotient) < 0x1p52 && isfinite(b))) {
+        return fmod(a, b);
+    }
+    double rest = fma(-fabs(quotient), fabs(b), fabs(a));
+    return copysign(rest < 0 ? rest + fabs(b) : rest, a);
+}
+
+ALWAYS_INLINE double float_remainder(double a, double b) {
+    double rest = exact_rest(a, b);
     return ROUNDED_UP(rest, b) ? rest + b : rest;
 }
 
-static double float_floor_divide(double a, double b) {
+ALWAYS_INLINE double float_floor_divide(double a, double b) {
     if (b == 0) {
         return a / b;
     }
-    double rest = fmod(a, b);
-    double quotient = round((a - rest) / b) - ROUNDED_UP(rest, b);
-    return quotient != 0 ? quotient : copysign(0.0, a / b);
+    double rest = exact_rest(a, b);
+    return copysign(rint((a - rest) / b) - ROUNDED_UP(rest, b), a / b);
 }
 
 SPLIT_KERNEL(floor_divide, 2, float_floor_divide(a, b),
@@ -130,13 +139,12 @@ static keel_status pow_kernel(keel_frame *f) {
 
 /* Both formulas would give NaN at 0 ** 0, where the limits along each axis are 0. */
 static keel_tensor pow_grad(keel_gradient *g, size_t input) {
-    keel_value dtype = CALL(g, tensor_dtype, g->grad);
-    keel_tensor x = OP(g, astype, keel_saved(g, 0), dtype);
+    keel_tensor x = keel_saved(g, 0);
     if (input == 0 && value_is_number(g->args[1])) {
         double y = value_real(g->args[1]);
         return OP(g, multiply, OP(g, multiply, g->grad, y), OP(g, pow, x, y != 0 ? y - 1 : 0));
     }
-    keel_tensor y = OP(g, astype, keel_saved(g, 1), dtype);
+    keel_tensor y = keel_saved(g, 1);
     keel_tensor at_zero = OP(g, logical_and, OP(g, equal, x, 0),
                              input == 0 ? OP(g, equal, y, 0) : OP(g, greater_equal, y, 0));
     keel_tensor base = OP(g, where, at_zero, 1, x);

@@ -104,8 +104,26 @@ KEEL_MUST_USE keel_status constant_init(const keel_frame *f, constant *self, kee
         return expression;                                                                         \
     }
 
+/* `chosen`, or NaN if `tested` is. Written on the bits, as GCC turns a chain of choices into
+ * branches that it then cannot vectorise. */
+#define KEEP_NAN(name, type, bits_type)                                                            \
+    ALWAYS_INLINE type name(type tested, type chosen) {                                            \
+        bits_type bits;                                                                            \
+        memcpy(&bits, &chosen, sizeof bits);                                                       \
+        bits |= -(bits_type)(tested != tested);                                                    \
+        memcpy(&chosen, &bits, sizeof bits);                                                       \
+        return chosen;                                                                             \
+    }
+KEEP_NAN(keep_nan_f32, float, uint32_t)
+KEEP_NAN(keep_nan_f64, double, uint64_t)
+#define OR_NAN(tested, chosen)                                                                     \
+    _Generic((tested),                                                                             \
+        float: keep_nan_f32((float)(tested), (float)(chosen)),                                     \
+        double: keep_nan_f64((double)(tested), (double)(chosen)),                                  \
+        default: (chosen))
+
 /* Unlike fmax and fmin, these keep a NaN. */
-#define GREATER(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
-#define LESSER(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
+#define GREATER(a, b) OR_NAN(a, (a) > (b) ? (a) : (b))
+#define LESSER(a, b) OR_NAN(a, (a) < (b) ? (a) : (b))
 
 #endif

@@ -189,7 +189,7 @@ static inline KEEL_MUST_USE keel_status keel_return_value(keel_frame *f, keel_va
 }
 
 /* A KEEL_SAVED input, or the result of a KEEL_SAVES_OUTPUT op. Fails if it was overwritten since.
- * An operand that was a number comes back as a 0-d tensor. */
+ * An operand comes back in the result's dtype or, if it was a number, as a 0-d tensor. */
 KEEL_API KEEL_MUST_USE keel_tensor keel_saved(const keel_gradient *g, size_t input);
 KEEL_API KEEL_MUST_USE keel_tensor keel_saved_output(const keel_gradient *g);
 
