@@ -74,8 +74,10 @@ static void run_call(probe *self, experiment *trial) {
     call moved = substitute_tensors(cx, self->original, probe_of, self);
     for (size_t i = 0; i < moved.count; i++) {
         const keel_param *param = call_param(&moved, i);
-        if (value_is_number(moved.args[i]) && param != NULL && param->type == KEEL_PARAM_OPERAND) {
-            trial->spoiled |= !is_moderate(value_real(moved.args[i]));
+        if (value_is_number(moved.args[i]) && param != NULL) {
+            double number = value_real(moved.args[i]);
+            trial->spoiled |=
+                param->type == KEEL_PARAM_OPERAND ? !is_moderate(number) : !isfinite(number);
         }
     }
     if (!trial->spoiled) {
