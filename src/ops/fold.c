@@ -50,11 +50,12 @@ typedef struct folders {
             int64_t done = 1;                                                                      \
             if (length >= LANES) {                                                                 \
                 type lanes[LANES];                                                                 \
-                done = length >= 16 * LANES ? 16 * LANES : LANES;                                  \
-                if (done > LANES) {                                                                \
+                if (length >= 16 * LANES) {                                                        \
                     EACH_LANE(LANES, lanes, name##_sixteen(x + i, LANES))                          \
+                    done = 16 * LANES;                                                             \
                 } else {                                                                           \
-                    EACH_LANE(LANES, lanes, x[i])                                                  \
+                    memcpy(lanes, x, sizeof lanes);                                                \
+                    done = LANES;                                                                  \
                 }                                                                                  \
                 for (; length - done >= 16 * LANES; done += 16 * LANES) {                          \
                     EACH_LANE(LANES, lanes,                                                        \

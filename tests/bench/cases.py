@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def mlp(batch: int, *widths: int) -> Callable[[Library], Action]:
         target = library.tensor(elements((batch, widths[-1]), seed=1))
         layers = [
             [library.tensor((elements(shape) - 1) / 16, True) for shape in ((wide, tall), (tall,))]
-            for wide, tall in zip(widths, widths[1:], strict=False)
+            for wide, tall in pairwise(widths)
         ]
         relu = library.names["relu"]
 
@@ -124,7 +125,9 @@ SIZES = {"small": (5, 7), "medium": (127, 257), "large": (1021, 2053)}
 
 def swept(text: str, shape: tuple[int, int], dtype: str, layout: str, backward: bool) -> Case:
     def prepare(library: Library) -> Action:
-        x = library.tensor(elements(shape[::-1] if layout == "transposed" else shape, dtype), backward)
+        x = library.tensor(
+            elements(shape[::-1] if layout == "transposed" else shape, dtype), backward
+        )
         operands = {
             "x": x.T if layout == "transposed" else x,
             "y": library.tensor(elements(shape[1:] if layout == "broadcast" else shape, dtype, 1)),
