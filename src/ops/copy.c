@@ -107,11 +107,16 @@ DEFINE_OP(assign, .doc = "A copy of x, made in output if that is given.",
           .compose = assign_compose);
 
 static keel_status set_value_compose(keel_frame *f) {
-    /* A leaf has no history for the write to falsify. Any other tensor's must be told. */
+    /* A leaf has no history to record the write in, but its aliases may have one to distrust. */
+    keel_value leaf = CALL(f, is_leaf, f->args[0]);
+    TRY(keel_check(leaf));
     bool recording = f->cx->recording;
-    keel_set_grad_enabled(f->cx, recording && !CALL(f, is_leaf, f->args[0]).integer);
+    keel_set_grad_enabled(f->cx, recording && !leaf.integer);
     keel_status status = copy_exactly(f, f->args[0], CALL(f, detach, f->args[1]));
     keel_set_grad_enabled(f->cx, recording);
+    if (status == KEEL_OK && recording && leaf.integer) {
+        tensor_argument(f, 0)->storage->epoch++;
+    }
     return status;
 }
 

@@ -203,7 +203,9 @@ static keel_status max_pool2d_compose(keel_frame *f) {
     TRY(plan_pool(f, f->args[5].integer, s));
     bool return_mask = f->args[4].integer;
     keel_tensor candidates = edge_patches(f, f->args[0].tensor, s);
-    if (!return_mask && CALL(f, stop_gradient, candidates).integer) {
+    keel_value constant = CALL(f, stop_gradient, candidates);
+    TRY(keel_check(constant));
+    if (!return_mask && constant.integer) {
         return keel_return(f, OP(f, max, candidates, 2));
     }
     /* Unlike max, this gives all of the gradient to the first of a tie. */

@@ -92,9 +92,8 @@ def summarise(results: list[tuple[Case, dict[str, float]]], worst: int) -> None:
         mean = statistics.geometric_mean(ratio(times) for _, times in rows)
         print(f"\n{group}: {len(rows)} cases; geometric mean {mean:.2f}x the best peer")
         for bound in 0.95, 0.4:
-            print(
-                f"  below {bound}x the better of PyTorch and Paddle: {sum(r < bound for r in level)}"
-            )
+            below = sum(r < bound for r in level)
+            print(f"  below {bound}x the better of PyTorch and Paddle: {below}")
         print("\n".join(row(name, times) for name, times in rows[:worst]))
 
 

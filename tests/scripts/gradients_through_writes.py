@@ -60,6 +60,10 @@ b.detach().scale_(3.0)
 assert b.tolist() == [6.0, 12.0, 18.0]
 b.sum().backward()  # raises RuntimeError
 
+b = a * 2
+b.detach().set_value(paddle.ones([3]))
+b.sum().backward()  # raises RuntimeError
+
 # A leaf is protected, also from its views.
 a.add_(a)  # raises ValueError
 a[0].zero_()  # raises ValueError
