@@ -9,7 +9,7 @@ python=/usr/bin/python3
 venv=$PWD/build/venv
 
 build_packages=(gcc libc6-dev cmake ninja-build pkgconf ccache libopenblas-pthread-dev libzip-dev
-    zlib1g-dev libyajl-dev libnanopb-dev libcmocka-dev python3-dev python3-venv)
+    zlib1g-dev libdeflate-dev libyajl-dev libnanopb-dev libcmocka-dev python3-dev python3-venv)
 audit_packages=(clang-19 lld-19 llvm-19 libclang-rt-19-dev valgrind git patch)
 
 # Paths are cached relative to the tree, so that scratch copies compile only what differs.

@@ -1,6 +1,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(keel_dependencies REQUIRED IMPORTED_TARGET GLOBAL openblas libzip zlib yajl)
+pkg_check_modules(keel_dependencies REQUIRED IMPORTED_TARGET GLOBAL
+                  openblas libzip zlib libdeflate yajl)
 set(system_libraries protobuf-nanopb m)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     list(PREPEND system_libraries mvec)

@@ -36,7 +36,7 @@ from .tree import ROOT, WORK, Build, scratch_directory, shown
 REPORT = WORK / "audit"
 SECONDS, RELEASE_SECONDS = 20, 600
 TOOLS = ["cc", "clang-19", "llvm-cov-19", "valgrind", "cmake", sys.executable]
-LIBRARIES = ["openblas", "libzip", "zlib", "yajl"]
+LIBRARIES = ["openblas", "libzip", "zlib", "libdeflate", "yajl"]
 
 
 def add_arguments(parser: ArgumentParser) -> None:

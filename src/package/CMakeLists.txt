@@ -51,6 +51,6 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
     # pkg-config reads their files even when it links the shared library.
     set(CPACK_DEBIAN_PACKAGE_DEPENDS
-        "libopenblas-pthread-dev, libzip-dev, zlib1g-dev, libyajl-dev, libnanopb-dev")
+        "libopenblas-pthread-dev, libzip-dev, zlib1g-dev, libdeflate-dev, libyajl-dev, libnanopb-dev")
     include(CPack)
 endif()
