@@ -72,13 +72,18 @@ static keel_status return_reshaped(keel_frame *f) {
     return keel_return(f, OP(f, regroup, x, layout_shape(&f->out)));
 }
 
-/* Of the extents above zero. */
-static int64_t positive_product(const keel_layout *layout) {
-    int64_t product = 1;
+typedef struct factors {
+    int zeros;
+    int64_t product; /* of the other extents */
+} factors;
+
+static factors factors_of(const keel_layout *layout) {
+    factors result = {0, 1};
     for (int i = 0; i < layout->rank; i++) {
-        product *= max_i64(layout->shape[i], 1);
+        result.zeros += layout->shape[i] == 0;
+        result.product *= max_i64(layout->shape[i], 1);
     }
-    return product;
+    return result;
 }
 
 static keel_status reshape(keel_frame *f) {
@@ -100,11 +105,12 @@ static keel_status reshape(keel_frame *f) {
     bool fits = layout_measure(f->cx, out) == KEEL_OK;
     if (fits && unknown >= 0) {
         /* As in Paddle, zeros on both sides cancel: [0, 3] to [0, -1] gives [0, 3]. */
-        int64_t total = out->count == 0 ? positive_product(x) : x->count;
-        int64_t known = positive_product(out);
-        fits = total % known == 0;
-        out->shape[unknown] = total / known;
-        out->count *= total / known;
+        factors all = factors_of(x);
+        factors known = factors_of(out);
+        int64_t total = known.zeros > 0 ? all.product : x->count;
+        fits = total % known.product == 0 && (known.zeros == 0 || known.zeros == all.zeros);
+        out->shape[unknown] = total / known.product;
+        out->count *= out->shape[unknown];
     }
     if (!fits || out->count != x->count) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE, "shape %s cannot become %s", SHAPE_TEXT(x),

@@ -23,6 +23,7 @@ x.reshape([4, -1])  # raises ValueError
 x.reshape([-1, -1])  # raises ValueError
 x.reshape([6, 1, 0])  # raises ValueError
 scalar.reshape([0])  # raises ValueError
+empty.reshape([0, -1, 0])  # raises ValueError
 cube.flatten(2, 1)  # raises ValueError
 
 assert x.unsqueeze([2, 0]).shape == [1, 2, 3, 1]
