@@ -14,7 +14,7 @@ enum {
     BUFFERED_TILE = 1024,           /* elements: every buffer stays in the first-level cache */
     DIRECT_TILE = 16384,            /* elements, when nothing needs a buffer */
     SQUARE_SIDE = 32,               /* of a tile that some operand crosses the slow way */
-    SHORT_ROW = 128,                /* up to which rows are worth gathering into longer runs */
+    SHORT_ROW = 512,                /* up to which rows are worth gathering into longer runs */
 };
 
 typedef struct plan_axis {
@@ -27,6 +27,7 @@ typedef struct plan {
     const loop *loop; /* NULL for a plain copy */
     int operands;
     const keel_layout *layouts[OPERANDS];
+    int64_t sizes[OPERANDS];       /* of an element */
     int rank;                      /* at least 2 */
     plan_axis axes[KEEL_MAX_RANK]; /* fastest first: columns, rows, and the rest */
     int64_t steps[2];              /* a tile's columns and rows */
@@ -151,7 +152,7 @@ static const void *fetch_input(const plan *p, workspace *w, int k, tile from, in
     char *gathered = from.data;
     if (!run) {
         gathered = have == want ? ready : w->staging.bytes;
-        tile_copy(p->isa, (tile){gathered, columns, 1}, from, rows, columns, keel_dtype_size(have));
+        tile_copy(p->isa, (tile){gathered, columns, 1}, from, rows, columns, (size_t)p->sizes[k]);
     }
     if (have != want) {
         cast_elements(p->isa, ready, want, gathered, have, (size_t)(rows * columns));
@@ -177,8 +178,7 @@ static void compute_tile(const plan *p, workspace *w, const tile *tiles, int64_t
         result = narrowed;
     }
     if (!run) {
-        tile_copy(p->isa, tiles[0], (tile){result, columns, 1}, rows, columns,
-                  keel_dtype_size(stored));
+        tile_copy(p->isa, tiles[0], (tile){result, columns, 1}, rows, columns, (size_t)p->sizes[0]);
     }
 }
 
@@ -201,17 +201,15 @@ static void run_tiles(const void *job, int64_t begin, int64_t end) {
             for (int i = 0; i < p->rank; i++) {
                 offset += position[i] * p->axes[i].strides[k];
             }
-            offset *= (int64_t)keel_dtype_size(p->layouts[k]->dtype);
-            tiles[k] = (tile){(char *)p->layouts[k]->data + offset, p->axes[1].strides[k],
-                              p->axes[0].strides[k]};
+            tiles[k] = (tile){(char *)p->layouts[k]->data + offset * p->sizes[k],
+                              p->axes[1].strides[k], p->axes[0].strides[k]};
         }
         int64_t columns = min_i64(p->steps[0], p->axes[0].extent - position[0]);
         int64_t rows = min_i64(p->steps[1], p->axes[1].extent - position[1]);
         if (p->loop != NULL) {
             compute_tile(p, &w, tiles, rows, columns);
         } else {
-            tile_copy(p->isa, tiles[0], tiles[1], rows, columns,
-                      keel_dtype_size(p->layouts[0]->dtype));
+            tile_copy(p->isa, tiles[0], tiles[1], rows, columns, (size_t)p->sizes[0]);
         }
         for (int i = 0; i < p->rank && (position[i] += step_of(p, i)) >= p->axes[i].extent; i++) {
             position[i] = 0;
@@ -225,9 +223,9 @@ static void run_plan(keel_context *cx, const loop *self, const keel_layout *out,
     p.isa = cx->isa;
     p.loop = self;
     p.operands = 1 + (self != NULL ? self->inputs : 1);
-    p.layouts[0] = out;
-    for (int k = 1; k < p.operands; k++) {
-        p.layouts[k] = in[k - 1];
+    for (int k = 0; k < p.operands; k++) {
+        p.layouts[k] = k == 0 ? out : in[k - 1];
+        p.sizes[k] = (int64_t)keel_dtype_size(p.layouts[k]->dtype);
     }
     for (int axis = 0; axis < out->rank; axis++) {
         if (out->shape[axis] == 0) {

@@ -31,7 +31,8 @@ static keel_status matmul(const bench *b) { return discard(b, keel_matmul(b->cx,
 
 static keel_status sgemm(const bench *b) {
     int n = (int)b->a.shape[0];
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, b->a.data, n, b->b.data, n, 0, b->out, n);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, n, n, n, 1, b->a.data, n, b->b.data, n,
+                0, b->out, n);
     return KEEL_OK;
 }
 
@@ -82,7 +83,8 @@ static bool prepare(bench *b, int rows, int columns) {
     b->x = KEEL_OP(b->cx, rand, KEEL_LIST(rows, columns));
     b->y = KEEL_OP(b->cx, rand, KEEL_LIST(rows, columns));
     b->out = keel_scratch(b->cx, (size_t)rows * (size_t)columns, sizeof(float));
-    return keel_describe(b->cx, b->x, &b->a) == KEEL_OK && keel_describe(b->cx, b->y, &b->b) == KEEL_OK && b->out != NULL;
+    return keel_describe(b->cx, b->x, &b->a) == KEEL_OK &&
+           keel_describe(b->cx, b->y, &b->b) == KEEL_OK && b->out != NULL;
 }
 
 int main(void) {

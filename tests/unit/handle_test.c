@@ -25,7 +25,8 @@ static void foreign_empty_and_forged_handles_are_refused(void **state) {
     assert_int_equal(keel_release(cx, theirs), KEEL_ERROR_HANDLE);
     keel_context_destroy(second);
     assert_refused(cx, keel_relu(cx, (keel_tensor){0}), KEEL_ERROR_HANDLE, "is empty");
-    assert_refused(cx, keel_relu(cx, (keel_tensor){ours.bits | 0xffffff}), KEEL_ERROR_HANDLE, "handle");
+    assert_refused(cx, keel_relu(cx, (keel_tensor){ours.bits | 0xffffff}), KEEL_ERROR_HANDLE,
+                   "handle");
     keel_tensor array = KEEL_OP(cx, create_array, "float32");
     assert_refused(cx, keel_relu(cx, array), KEEL_ERROR_TYPE, "a tensor array");
 }
@@ -81,7 +82,7 @@ static void a_container_owns_its_items(void **state) {
 static void values_have_limits(void **state) {
     keel_context *cx = *state;
     keel_value cycle = keel_blank(KEEL_KIND_LIST, 1);
- cycle.items = &cycle;
+    cycle.items = &cycle;
     assert_refused(cx, keel_retain(cx, cycle), KEEL_ERROR_VALUE, "nested");
     keel_value shared = keel_int(1);
     for (int doubling = 0; doubling < 25; doubling++) {
@@ -104,7 +105,8 @@ static void the_budget_is_enforced(void **state) {
     assert_true(keel_live(cx).peak_bytes <= keel_memory_budget(cx));
     keel_set_memory_budget(cx, 0);
     assert_refused(cx, KEEL_OP(cx, ones, KEEL_LIST(INT64_C(1) << 50)), KEEL_ERROR_MEMORY, "budget");
-    assert_refused(cx, KEEL_OP(cx, ones, KEEL_LIST(0, INT64_MAX, 2)), KEEL_ERROR_VALUE, "too large");
+    assert_refused(cx, KEEL_OP(cx, ones, KEEL_LIST(0, INT64_MAX, 2)), KEEL_ERROR_VALUE,
+                   "too large");
 }
 
 static void data_goes_in_and_out_by_exact_size(void **state) {
@@ -116,8 +118,10 @@ static void data_goes_in_and_out_by_exact_size(void **state) {
     assert_int_equal(keel_read(cx, x, KEEL_BOOL, back, sizeof back), KEEL_OK);
     assert_memory_equal(back, "\0\1\1", 3);
     assert_int_equal(keel_read(cx, x, KEEL_INT16, back, sizeof back), KEEL_ERROR_VALUE);
-    assert_refused(cx, keel_from_data(cx, KEEL_INT16, 1, shape, bytes, 3), KEEL_ERROR_VALUE, "6 bytes");
-    assert_refused(cx, keel_from_data(cx, KEEL_BOOL, 17, shape, bytes, 3), KEEL_ERROR_VALUE, "rank");
+    assert_refused(cx, keel_from_data(cx, KEEL_INT16, 1, shape, bytes, 3), KEEL_ERROR_VALUE,
+                   "6 bytes");
+    assert_refused(cx, keel_from_data(cx, KEEL_BOOL, 17, shape, bytes, 3), KEEL_ERROR_VALUE,
+                   "rank");
 }
 
 int main(void) {

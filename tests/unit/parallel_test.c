@@ -50,7 +50,8 @@ static int64_t projected(const keel_layout *whole, const keel_layout *part, int6
 }
 
 static void check_one_case(keel_context *cx, uint64_t *seed) {
-    static const int64_t sizes[][3] = {{3, 5, 7}, {2, 37, 70}, {1, 3, 2100}, {2100, 2, 1}, {40, 1, 131}, {1, 1, 17000}};
+    static const int64_t sizes[][3] = {{3, 5, 7},    {2, 37, 70},  {1, 3, 2100},
+                                       {2100, 2, 1}, {40, 1, 131}, {1, 1, 17000}};
     static const char *const dtypes[] = {"float32", "float64", "int16", "float16", "int64"};
     const int64_t *extents = sizes[draw(seed, 6)];
     const char *dtype = dtypes[draw(seed, 5)];
@@ -69,7 +70,8 @@ static void check_one_case(keel_context *cx, uint64_t *seed) {
     keel_layout b = described(cx, y);
     keel_layout aside = described(cx, keel_subtract(cx, x, y));
     keel_layout in_place = described(cx, keel_subtract_(cx, target, y));
-    keel_layout sums = described(cx, KEEL_OP(cx, sum, x, keel_ints(axes, axis_count), "float64", true));
+    keel_layout sums =
+        described(cx, KEEL_OP(cx, sum, x, keel_ints(axes, axis_count), "float64", true));
     for (int64_t i = 0; i < a.count; i++) {
         double wanted = fuzz_real(&a, i) - fuzz_real(&b, projected(&a, &b, i));
         assert_true(fuzz_real(&aside, i) == wanted && fuzz_real(&in_place, i) == wanted);
@@ -84,8 +86,10 @@ static void loops_agree_with_plain_ones(void **state) {
     (void)state;
     uint64_t seed = 1;
     for (int round = 0; round < 120; round++) {
-        keel_context *cx = keel_context_create(&(keel_config){
-            .threads = 1 + round % 2 * 2, .thread_grain = 1, .isa_limit = KEEL_ISA_BASELINE + round % 3});
+        keel_context *cx =
+            keel_context_create(&(keel_config){.threads = 1 + round % 2 * 2,
+                                               .thread_grain = 1,
+                                               .isa_limit = KEEL_ISA_BASELINE + round % 3});
         check_one_case(cx, &seed);
         keel_context_destroy(cx);
     }

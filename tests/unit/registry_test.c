@@ -21,10 +21,14 @@ static void arguments_are_bound_by_position_and_name(void **state) {
     keel_context *cx = *state;
     keel_tensor x = KEEL_OP(cx, ones, KEEL_LIST(2, 3));
     const keel_op *sum = &keel_op_sum;
-    assert_elements(cx, keel_call(cx, sum, KEEL_VALUES(-1, x), (const char *[]){"axis", "x"}).tensor, 3, 3);
-    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, x), (const char *[]){NULL, "x"}), KEEL_ERROR_TYPE, "twice");
-    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, 1), (const char *[]){NULL, "dim"}), KEEL_ERROR_TYPE, "'dim'");
-    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, 1), (const char *[]){"x", NULL}), KEEL_ERROR_TYPE, "follows");
+    assert_elements(
+        cx, keel_call(cx, sum, KEEL_VALUES(-1, x), (const char *[]){"axis", "x"}).tensor, 3, 3);
+    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, x), (const char *[]){NULL, "x"}),
+                   KEEL_ERROR_TYPE, "twice");
+    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, 1), (const char *[]){NULL, "dim"}),
+                   KEEL_ERROR_TYPE, "'dim'");
+    assert_refused(cx, keel_call(cx, sum, KEEL_VALUES(x, 1), (const char *[]){"x", NULL}),
+                   KEEL_ERROR_TYPE, "follows");
     assert_refused(cx, keel_call(cx, sum, NULL, 0, NULL), KEEL_ERROR_TYPE, "x is missing");
     assert_refused(cx, KEEL_OP(cx, exp, x, x), KEEL_ERROR_TYPE, "at most 1");
     assert_refused(cx, KEEL_OP(cx, sum, x, 2), KEEL_ERROR_VALUE, "sum: axis 2 is outside -2 to 1");
@@ -41,8 +45,11 @@ static keel_status shift_view(keel_frame *f) {
 }
 
 static const keel_op shift = {
-    "shift", "A view that trusts its arguments.", KEEL_AT_OPS,
-    .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"offset", KEEL_PARAM_INT}, {"stride", KEEL_PARAM_INT}),
+    "shift",
+    "A view that trusts its arguments.",
+    KEEL_AT_OPS,
+    .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"offset", KEEL_PARAM_INT},
+                          {"stride", KEEL_PARAM_INT}),
     .view = shift_view,
 };
 
@@ -50,9 +57,11 @@ static void no_view_leaves_its_storage(void **state) {
     keel_context *cx = *state;
     keel_tensor x = KEEL_OP(cx, arange, 4);
     assert_elements(cx, keel_call(cx, &shift, KEEL_VALUES(x, 3, -3), NULL).tensor, 3, 0);
-    const int64_t outside[][2] = {{3, 1}, {-1, 1}, {2, -3}, {4, 0}, {0, 4}, {1, INT64_MAX}, {1, INT64_MIN}, {INT64_MAX, 0}};
+    const int64_t outside[][2] = {{3, 1}, {-1, 1},        {2, -3},        {4, 0},
+                                  {0, 4}, {1, INT64_MAX}, {1, INT64_MIN}, {INT64_MAX, 0}};
     for (size_t i = 0; i < COUNT_OF(outside); i++) {
-        assert_refused(cx, keel_call(cx, &shift, KEEL_VALUES(x, outside[i][0], outside[i][1]), NULL),
+        assert_refused(cx,
+                       keel_call(cx, &shift, KEEL_VALUES(x, outside[i][0], outside[i][1]), NULL),
                        KEEL_ERROR_VALUE, "does not fit");
     }
 }
@@ -65,7 +74,9 @@ static void a_registered_op_is_a_copy_that_the_context_owns(void **state) {
     keel_context *cx = *state;
     size_t count = keel_op_count(cx);
     char *text = strdup("mode");
-    keel_param params[] = {{text, KEEL_PARAM_CHOICE, .choices = text, .optional = true, .fallback = keel_string(text)}, {0}};
+    keel_param params[] = {
+        {text, KEEL_PARAM_CHOICE, .choices = text, .optional = true, .fallback = keel_string(text)},
+        {0}};
     keel_op op = {"endless", text, KEEL_AT_OPS, .params = params, .compose = repeat_itself};
     const keel_op *registered = NULL;
     assert_int_equal(keel_op_register(cx, &op, &registered), KEEL_OK);
