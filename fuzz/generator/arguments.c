@@ -27,7 +27,7 @@ static int64_t likely_integer(writer *w) {
 
 static void put_integer(writer *w, text *to, int64_t likely) {
     if (!chance(w, w->mood.wild)) {
-        put(to, "%" PRId64, likely);
+        put(to, below(w, 200) == 0 ? "paddle.to_tensor(%" PRId64 ")" : "%" PRId64, likely);
     } else if (chance(w, 60)) {
         put_extreme_integer(w, to);
     } else {
@@ -123,7 +123,12 @@ static shape derived_shape(writer *w) {
 static void put_shape_argument(writer *w, text *to) {
     bool derived = w->first.kind == KEEL_KIND_TENSOR && chance(w, 80);
     shape made = derived ? derived_shape(w) : choose_shape(w);
-    put_integers(w, to, made.extents, made.rank);
+    int64_t extents[KEEL_MAX_RANK + 1];
+    int rank = chance(w, w->mood.wild / 4) ? KEEL_MAX_RANK + (int)below(w, 2) : made.rank;
+    for (int axis = 0; axis < rank; axis++) {
+        extents[rank - 1 - axis] = axis < made.rank ? made.extents[made.rank - 1 - axis] : 1;
+    }
+    put_integers(w, to, extents, rank);
 }
 
 static void put_integer_list(writer *w, text *to) {
@@ -189,7 +194,7 @@ static int put_index_item(writer *w, text *to, int axis) {
     shape indices = {1, {w->extents[0], w->extents[1]}};
     switch (below(w, 16)) {
     case 0:
-        put(to, "None");
+        put(to, chance(w, 85) ? "None" : chance(w, w->mood.wild) ? "0.5" : "True");
         return 0;
     case 1:
         put_elements(w, to, &indices, KEEL_INT64, max_i64(extent, 1));

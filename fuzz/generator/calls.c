@@ -9,28 +9,36 @@ bool can_write(const writer *w, const keel_op *op) {
     return op->places != 0 && !(w->paddle_only && (op->places & KEEL_AT_OPS));
 }
 
-/* What builds and uses graphs through views; the table has no flag for a composite view. */
+/* What builds and uses graphs through views and writes. The table has no flag for a composite view,
+ * so some are named; the rest are any view and any in-place op. */
 static const keel_op *graph_op(writer *w) {
     static const char *const names[] = {
-        "__getitem__", "__getitem__", "__getitem__", "__setitem__", "__setitem__", "__setitem__",
-        "backward",    "backward",    "reshape",     "multiply",    "multiply_",   "add_",
-        "clone",       "detach",      "detach_",     "grad",
+        "__getitem__", "__getitem__", "__getitem__",  "__getitem__", "__setitem__", "__setitem__",
+        "__setitem__", "reshape",     "expand",       "multiply",    "multiply",    "tanh",
+        "multiply_",   "add_",        "scale_",       "clone",       "detach",      "detach",
+        "backward",    "backward",    "retain_grads", "detach_",     "grad",
     };
-    const char *name = ONE_OF(w, names);
-    return keel_op_find(w->box->cx, KEEL_AS_METHOD | KEEL_AT_TOP, name, strlen(name));
+    keel_context *cx = w->box->cx;
+    if (chance(w, 70)) {
+        const char *name = ONE_OF(w, names);
+        return keel_op_find(cx, KEEL_AS_METHOD | KEEL_AT_TOP, name, strlen(name));
+    }
+    bool view = chance(w, 50);
+    const keel_op *op = NULL;
+    do {
+        op = keel_op_at(cx, below(w, keel_op_count(cx)));
+    } while (view ? op->view == NULL : !op->in_place);
+    return op;
 }
 
 const keel_op *choose_op(writer *w) {
     size_t count = keel_op_count(w->box->cx);
-    size_t lowest = count > w->box->built_in_ops && chance(w, 25) ? w->box->built_in_ops : 0;
-    bool for_graph = lowest == 0 && chance(w, w->mood.gradients / 2);
-    const keel_op *op = for_graph && chance(w, 60) ? graph_op(w) : NULL;
-    bool view = for_graph && chance(w, 50);
+    const keel_op *op = NULL;
     while (op == NULL || !can_write(w, op)) {
-        op = keel_op_at(w->box->cx, lowest + below(w, count - lowest));
-        if (for_graph && (view ? op->view == NULL : !op->in_place)) {
-            op = NULL;
-        }
+        size_t lowest = count > w->box->built_in_ops && chance(w, 25) ? w->box->built_in_ops : 0;
+        op = lowest == 0 && chance(w, w->mood.graph)
+                 ? graph_op(w)
+                 : keel_op_at(w->box->cx, lowest + below(w, count - lowest));
     }
     return op;
 }
@@ -76,7 +84,7 @@ static void put_arguments(writer *w, text *to, int start, uint32_t options) {
     put(to, "(");
     for (int i = start; w->op->params != NULL && w->op->params[i].name != NULL; i++) {
         const keel_param *param = &w->op->params[i];
-        if (param->optional && !(options >> i & 1)) {
+        if (param->optional ? !(options >> i & 1) : chance(w, w->mood.wild / 8)) {
             named = true;
             continue;
         }
@@ -90,6 +98,10 @@ static void put_arguments(writer *w, text *to, int start, uint32_t options) {
             to->size -= 2;
         }
         separator = ", ";
+    }
+    if (chance(w, w->mood.wild / 4)) {
+        static const char *const extras[] = {"name=\"n\"", "name=1", "unknown=0", "1"};
+        put(to, "%s%s", separator, extras[below(w, COUNT_OF(extras) - named)]);
     }
     put(to, ")");
 }
@@ -114,6 +126,26 @@ static bool put_operation(writer *w, text *to, const keel_operator *spelling) {
     put(to, " %s%s ", spelling->symbol, augmented ? "=" : "");
     put_argument(w, to, &params[1]);
     return !augmented;
+}
+
+/* An item that is set often gets the same item of a tensor of the same shape, which must fit. */
+static void put_subscript(writer *w, text *to, bool sets) {
+    text index = {0};
+    put(&index, "[");
+    put_argument(w, &index, &w->op->params[1]);
+    put(&index, "]");
+    put_bytes(to, index.data, index.size);
+    if (sets) {
+        static const char *const assignments[] = {" = ", " = ", " = ", " = ", " += ", " *= "};
+        put(to, "%s", ONE_OF(w, assignments));
+        if (w->op->params[1].type == KEEL_PARAM_INDEX && chance(w, 50)) {
+            put_like_first(w, to);
+            put_bytes(to, index.data, index.size);
+        } else {
+            put_argument(w, to, &w->op->params[2]);
+        }
+    }
+    free(index.data);
 }
 
 static bool put_expression(writer *w, text *to, uint32_t options) {
@@ -142,21 +174,17 @@ static bool put_expression(writer *w, text *to, uint32_t options) {
     }
     bool sets_item = strcmp(op->name, "__setitem__") == 0;
     if (sets_item || strcmp(op->name, "__getitem__") == 0) {
-        put(to, "[");
-        put_argument(w, to, &op->params[1]);
-        put(to, "]");
-    } else {
-        put(to, ".%s", op->name);
-        if (place & (KEEL_AS_METHOD | KEEL_AS_ARRAY_METHOD)) {
-            put_arguments(w, to, 1, options);
-        }
+        put_subscript(w, to, sets_item);
+        return !sets_item;
     }
-    if (sets_item || place == KEEL_AS_SETTER) {
+    put(to, ".%s", op->name);
+    if (place == KEEL_AS_SETTER) {
         put(to, " = ");
-        put_argument(w, to, &op->params[1 + sets_item]);
-        return false;
+        put_argument(w, to, &op->params[1]);
+    } else if (place != KEEL_AS_PROPERTY) {
+        put_arguments(w, to, 1, options);
     }
-    return true;
+    return place != KEEL_AS_SETTER;
 }
 
 /* A new name is declared with the first tensor's looks, which is the best guess at the result. */
@@ -166,6 +194,7 @@ static void put_target(writer *w) {
         put(w->out, "%s = ", old->name);
     } else if (!(w->op->in_place || (w->op->flags & KEEL_MUTATES)) || chance(w, 40)) {
         variable result = w->first;
+        result.is_leaf = false;
         declare(w, &result);
         put(w->out, "%s = ", result.name);
     }

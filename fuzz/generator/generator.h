@@ -17,10 +17,12 @@ typedef struct mood {
     int wild;      /* of arguments: out of range, or of the wrong kind */
     int gradients; /* of new float tensors: needing a gradient */
     int float64;   /* of free choices of dtype: float64, with values that are rarely tied */
+    int graph;     /* of calls: views, writes and backward passes on the tensors that exist */
 } mood;
 
-/* For gradients that finite differences can check. */
+/* For gradients that finite differences can check: those of ops, and those of whole graphs. */
 extern const mood gradient_mood;
+extern const mood graph_mood;
 
 typedef struct script_request {
     uint64_t seed;

@@ -285,7 +285,7 @@ static size_t drop_a_line(writer *w, uint8_t *data, size_t size, size_t max_size
 static void follow_gradients(writer *w) {
     const variable *live = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
     if (live != NULL && live->needs_gradient && live->dtype == KEEL_FLOAT64 && chance(w, 50)) {
-        w->mood = gradient_mood;
+        w->mood = chance(w, 30) ? gradient_mood : graph_mood;
     }
 }
 

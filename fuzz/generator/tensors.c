@@ -134,6 +134,7 @@ variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound)
     int64_t count = element_count(&made.shape);
     bool for_sequences = (w->op->places & KEEL_AT_OPS) != 0;
     made.needs_gradient = keel_dtype_in(dtype, KEEL_FLOATS) && chance(w, w->mood.gradients);
+    made.is_leaf = made.needs_gradient;
     made.has_lod = !w->paddle_only && made.shape.rank > 0 && chance(w, for_sequences ? 60 : 3);
     declare(w, &made);
 
@@ -182,14 +183,24 @@ static int64_t choose_bound(writer *w, keel_dtype dtype, uint32_t allowed) {
 
 static variable first_tensor(writer *w, uint32_t allowed) {
     bool doubles = keel_dtype_in(KEEL_FLOAT64, allowed) && chance(w, w->mood.float64);
-    const variable *live =
-        any_variable(w, KEEL_KIND_TENSOR, doubles ? KEEL_ONLY(KEEL_FLOAT64) : allowed);
-    if (live != NULL && chance(w, 70)) {
-        return *live;
+    for (int tries = chance(w, 70) || chance(w, w->mood.graph) ? 3 : 0; tries > 0; tries--) {
+        const variable *live =
+            any_variable(w, KEEL_KIND_TENSOR, doubles ? KEEL_ONLY(KEEL_FLOAT64) : allowed);
+        if (live != NULL && (tries == 1 || !(live->is_leaf && w->op->in_place))) {
+            return *live;
+        }
     }
     shape of = choose_shape(w);
     keel_dtype dtype = choose_dtype(w, allowed);
-    return new_tensor(w, &of, dtype, choose_bound(w, dtype, allowed));
+    variable made = new_tensor(w, &of, dtype, choose_bound(w, dtype, allowed));
+    /* A leaf that needs a gradient refuses to be written, and so do its views. */
+    if (made.is_leaf && chance(w, w->op->in_place ? 85 : w->mood.graph)) {
+        variable leaf = made;
+        made.is_leaf = false;
+        declare(w, &made);
+        put(w->out, "%s = %s.clone()\n", made.name, leaf.name);
+    }
+    return made;
 }
 
 static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape of) {
@@ -235,13 +246,19 @@ void put_tensor(writer *w, text *to, const keel_param *param) {
     variable x = first_tensor(w, allowed);
     put_operand(w, to, &x);
     w->first = x;
-    /* A leaf that needs a gradient refuses to be written. */
-    if (x.needs_gradient && w->op->in_place && chance(w, 15)) {
-        put(to, ".clone()");
-    }
+}
+
+void put_like_first(writer *w, text *to) {
+    variable x = further_tensor(w, KEEL_ONLY(w->first.dtype), false, w->first.shape);
+    put(to, "%s", x.name);
 }
 
 void put_tensors(writer *w, text *to, const keel_param *param) {
+    const variable *array = any_variable(w, KEEL_KIND_ARRAY, 0);
+    if (array != NULL && chance(w, 30)) {
+        put(to, "%s", array->name);
+        return;
+    }
     put(to, "[");
     put_tensor(w, to, param);
     int axis = (int)below(w, (uint64_t)w->first.shape.rank);

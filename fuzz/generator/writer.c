@@ -1,6 +1,7 @@
 /* Text, chance, and what the generator knows of a script's variables. */
 #include "generator/writer.h"
 
+#include "autograd/graph.h"
 #include "core/array.h"
 #include "core/value.h"
 
@@ -50,7 +51,8 @@ int64_t between(writer *w, int64_t lowest, int64_t highest) {
 
 bool chance(writer *w, int percent) { return (int)below(w, 100) < percent; }
 
-const mood gradient_mood = {2, 4, 1, 25, 15, 20, 0, 0, 70, 100};
+const mood gradient_mood = {2, 4, 1, 25, 15, 20, 0, 0, 70, 100, 20};
+const mood graph_mood = {1, 4, 0, 25, 20, 15, 0, 0, 70, 100, 90};
 
 void writer_start(writer *w, uint64_t seed, const sandbox *box) {
     static const mood moods[] = {
@@ -62,7 +64,8 @@ void writer_start(writer *w, uint64_t seed, const sandbox *box) {
         {1, 1, 35, 30, 10, 25, 3, 2, 20, 15},  /* the loops' thresholds */
     };
     w->random = fuzz_mix(0, seed);
-    w->mood = chance(w, 25) ? gradient_mood : ONE_OF(w, moods);
+    w->mood = chance(w, 70) ? ONE_OF(w, moods) : chance(w, 50) ? gradient_mood : graph_mood;
+    w->mood.graph = w->mood.graph > 0 ? w->mood.graph : 10;
     w->paddle_only = false;
     w->box = box;
     w->variable_count = 0;
@@ -94,6 +97,7 @@ static keel_status observe(void *user, keel_context *cx, const char *name, keel_
         seen.shape.rank = x->layout.rank;
         memcpy(seen.shape.extents, x->layout.shape, (size_t)x->layout.rank * sizeof(int64_t));
         seen.needs_gradient = !x->stop_gradient;
+        seen.is_leaf = graph_is_leaf(x->history);
         seen.has_lod = x->lod != NULL;
     } else if (value.kind == KEEL_KIND_ARRAY) {
         seen.shape = (shape){1, {(int64_t)array_of(cx, value.array)->count}};

@@ -32,6 +32,7 @@ typedef struct variable {
     keel_dtype dtype;
     shape shape; /* of an array: its length */
     bool needs_gradient;
+    bool is_leaf;
     bool has_lod;
 } variable;
 
@@ -95,6 +96,9 @@ int64_t choose_extent(writer *w);
 variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound);
 
 void put_tensor(writer *w, text *to, const keel_param *param);
+
+/* The name of a tensor with the first one's shape and dtype. */
+void put_like_first(writer *w, text *to);
 void put_tensors(writer *w, text *to, const keel_param *param);
 
 /* arguments.c */

@@ -166,8 +166,32 @@ verdict compare_slopes(void (*evaluate)(void *user, experiment *trial), void *us
 bool has_float64_gradient(keel_context *cx, keel_value value);
 verdict check_gradient(sandbox *box, const call *original, uint64_t variety);
 
-/* The gradients of all variables after the first `statements` statements, each of whose calls was
- * found smooth. */
+/* graphs.c */
+
+#define MAX_DETACHED 8
+
+/* Follows a script for as long as its variables are smooth functions of its leaves, and nothing
+ * that depends on them has left the graph on purpose. Starts as zero. */
+typedef struct graph_watch {
+    bool lost;
+    bool wrote; /* something in a graph was changed, so there is more to check than rules */
+    const tensor *detached[MAX_DETACHED]; /* only ever compared, so they may be gone */
+    size_t detached_count;
+
+    /* Of the running call's arguments. */
+    const tensor *first;
+    bool had_family;
+    size_t tracked_operands;
+    size_t detached_operands;
+} graph_watch;
+
+void watch_before_call(graph_watch *watch, keel_context *cx, const call *made);
+
+/* For a call that succeeded. `found` is what check_gradient made of it. */
+void watch_after_call(graph_watch *watch, keel_context *cx, const call *made, keel_value result,
+                      verdict found);
+
+/* Checks the gradient of every variable after statements that the watch could follow. */
 void check_script_gradient(const char *text, size_t size, size_t statements);
 
 #endif

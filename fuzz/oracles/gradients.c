@@ -1,6 +1,4 @@
-/* The functions whose gradients are checked: one call, the gradient of one call, and a whole
- * script. The first two test an op's rule. The last tests the engine: views, in-place writes,
- * versions and released graphs, where a gradient may be refused but never wrong. */
+/* An op's gradient rule, on copies of one call's operands: first derivatives, and then second. */
 #include "oracles/checker.h"
 
 #include <math.h>
@@ -145,59 +143,4 @@ verdict check_gradient(sandbox *box, const call *original, uint64_t variety) {
             compare_slopes(evaluate_gradient, &self, subject) == VERDICT_CONFIRMED;
     }
     return first;
-}
-
-typedef struct script_probe {
-    const char *text;
-    size_t size;
-    size_t statements;
-    experiment *trial;
-    keel_context *cx;
-} script_probe;
-
-/* The inputs are the leaves that the script makes from numbers. */
-static keel_value move_leaves(sandbox *box, const call *made) {
-    const script_probe *self = box->user;
-    keel_value result = sandbox_call(box, made);
-    if (made->op == &keel_op_to_tensor && has_float64_gradient(box->cx, result) &&
-        !has_float64_gradient(box->cx, keel_items(KEEL_KIND_LIST, made->args, made->count))) {
-        experiment_input(self->trial, box->cx, tensor_of(box->cx, result.tensor));
-    }
-    return result;
-}
-
-/* A variable that claims to need no gradient is recorded too: it must then not have moved. */
-static void record_variable(void *user, tensor *x) {
-    const script_probe *self = user;
-    if (x->layout.dtype == KEEL_FLOAT64 && x->layout.count <= MAX_OPERAND / 8 &&
-        self->trial->output_count < MAX_PROBED) {
-        bool moderate = true;
-        for (int64_t i = 0; i < x->layout.count; i++) {
-            moderate = moderate && fabs(fuzz_real(&x->layout, i)) < 1e4;
-        }
-        if (moderate) {
-            experiment_tensor(self->trial, self->cx, x);
-        }
-    }
-}
-
-static void evaluate_script(void *user, experiment *trial) {
-    script_probe *self = user;
-    sandbox box;
-    (void)sandbox_open(&box, self->text, self->size);
-    box.intercept = move_leaves;
-    box.user = self;
-    self->trial = trial;
-    self->cx = box.cx;
-    for (size_t i = 0; i < self->statements; i++) {
-        (void)sandbox_step(&box, i);
-    }
-    keel_set_memory_budget(box.cx, ORACLE_BUDGET);
-    visit_variables(&box, record_variable, self);
-    experiment_end(trial, box.cx);
-    sandbox_close(&box);
-}
-
-void check_script_gradient(const char *text, size_t size, size_t statements) {
-    (void)compare_slopes(evaluate_script, &(script_probe){text, size, statements}, "whole script");
 }

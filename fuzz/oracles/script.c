@@ -15,8 +15,7 @@ typedef struct checker {
     graveyard graves;
     uint64_t trail; /* of the calls so far, which stands for the state that arguments do not show */
     bool injected;  /* a failure was, and so the run must be compared with a plain one */
-    bool smooth;    /* every call so far is smooth in the leaves, and keeps to the graph */
-    bool wrote_graph; /* the running statement changed something that has a gradient */
+    graph_watch watch;
 } checker;
 
 /* Each holds a key, with a verdict in its low bits. */
@@ -106,21 +105,6 @@ static keel_value check_new_call(sandbox *box, const call *made, injection plan,
     return result;
 }
 
-static const tensor *tensor_in(keel_context *cx, keel_value value) {
-    return value.kind == KEEL_KIND_TENSOR ? tensor_of(cx, value.tensor) : NULL;
-}
-
-/* Detaching and DLPack leave two tensors on a storage whose histories do not follow each other's
- * writes. `had_family` is of `first` before the call. */
-static bool left_untracked_alias(keel_context *cx, const tensor *first, bool had_family,
-                                 keel_value result) {
-    const tensor *other = tensor_in(cx, result);
-    if (first != NULL && other != NULL && other != first && other->storage == first->storage) {
-        return other->family == NULL || other->family != first->family;
-    }
-    return result.kind == KEEL_KIND_OBJECT || (had_family && first->family == NULL);
-}
-
 static keel_value check_call(sandbox *box, const call *made) {
     checker *self = box->user;
     keel_context *cx = box->cx;
@@ -133,9 +117,7 @@ static keel_value check_call(sandbox *box, const call *made) {
     }
     key = fuzz_mix(key, plan.first << 8 | plan.fault << 4 | plan.persistent << 2 |
                             box->statement->misuse);
-    bool differentiable = self->smooth && has_float64_gradient(cx, arguments_of(made));
-    const tensor *first = made->count > 0 ? tensor_in(cx, made->args[0]) : NULL;
-    bool had_family = first != NULL && first->family != NULL;
+    watch_before_call(&self->watch, cx, made);
 
     verdict found = VERDICT_UNKNOWN;
     keel_value result;
@@ -153,9 +135,7 @@ static keel_value check_call(sandbox *box, const call *made) {
         return result;
     }
     tally_of(op)->accepted++;
-    self->wrote_graph |= differentiable && changes_things(op);
-    self->smooth = self->smooth && !(differentiable && found == VERDICT_UNKNOWN) &&
-                   !left_untracked_alias(cx, first, had_family, result);
+    watch_after_call(&self->watch, cx, made, result, found);
     return result;
 }
 
@@ -185,7 +165,7 @@ static void expect_as_without_failures(const char *text, size_t size, outcome in
 }
 
 static void run_checked(const char *text, size_t size, const injection *sweep) {
-    checker self = {.sweep = sweep, .smooth = true};
+    checker self = {.sweep = sweep};
     outcome run = {0};
     size_t smooth_statements = 0;
     uint64_t smooth_trail = 0;
@@ -196,7 +176,7 @@ static void run_checked(const char *text, size_t size, const injection *sweep) {
         box.user = &self;
         for (size_t i = 0; i < box.statements; i++) {
             note_step(&run, sandbox_step(&box, i));
-            if (self.smooth && self.wrote_graph) {
+            if (!self.watch.lost && self.watch.wrote) {
                 smooth_statements = i + 1;
                 smooth_trail = self.trail;
             }
