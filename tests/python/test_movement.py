@@ -16,12 +16,13 @@ def random():
 
 
 def sample(random, shape, dtype=None):
-    """Equal elements as an array and as a tensor, whose axes are permuted and maybe reversed."""
-    array = random.integers(-9, 99, shape).astype(dtype or random.choice(DTYPES))
-    order = random.permutation(array.ndim)
-    steps = tuple(slice(None, None, int(step)) for step in random.choice([1, 1, -1], array.ndim))
-    stored = keel.to_tensor(np.array(array[steps].transpose(order), order="C"))
-    return array, stored.transpose(np.argsort(order).tolist())[steps]
+    """An array and a tensor with equal elements and strides: permuted, and some reversed."""
+    order = random.permutation(len(shape))
+    stored = random.integers(-9, 99, [shape[axis] for axis in order])
+    stored = stored.astype(dtype or random.choice(DTYPES))
+    back = np.argsort(order).tolist()
+    steps = (*(slice(None, None, int(step)) for step in random.choice([1, 1, -1], len(shape))), ...)
+    return stored.transpose(back)[steps], keel.to_tensor(stored).transpose(back)[steps]
 
 
 def shapes(random, lowest_rank=0):
@@ -105,13 +106,12 @@ def test_subscripts_send_each_gradient_to_its_source(random):
 
 def test_reshape_is_a_view_whenever_numpys_is(random):
     for shape in shapes(random):
-        _, x = sample(random, [extent + 1 for extent in shape], "int32")
-        array = np.from_dlpack(x)
+        array, x = sample(random, [extent + 1 for extent in shape], "int32")
         target = [-1, *random.permutation(x.shape)[: random.integers(4)].tolist()]
-        reshaped = x.reshape(target)
-        assert_same(reshaped, array.reshape(target))
-        shared = np.shares_memory(np.from_dlpack(reshaped), array)
-        assert shared == np.shares_memory(array.reshape(target), array)
+        assert_same(x.reshape(target), array.reshape(target))
+        x.reshape(target).fill_(100)
+        array.reshape(target).fill(100)
+        assert_same(x, array)
 
 
 def test_rearranging(random):
