@@ -25,8 +25,9 @@ void *fuzz_allocate(size_t count, size_t size) {
 static void *allocate(void *user, size_t size) {
     fuzz_memory *memory = user;
     FUZZ_EXPECT(size > 0, "an allocation of no bytes");
-    if ((memory->countdown > 0 && --memory->countdown == 0) ||
-        (memory->failed && memory->persistent)) {
+    bool due = memory->countdown == 1;
+    memory->countdown -= memory->countdown > 0;
+    if (due || (memory->failed && memory->persistent)) {
         memory->failed = true;
         return NULL;
     }

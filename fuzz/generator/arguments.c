@@ -346,6 +346,10 @@ void put_argument(writer *w, text *to, const keel_param *param) {
         put(to, "None");
         return;
     }
+    if (param->choices != NULL && chance(w, 20)) {
+        put_choice(w, to, param->choices);
+        return;
+    }
     bool receiver = param == w->op->params;
     if (!receiver && param->type != KEEL_PARAM_INDEX && chance(w, w->mood.wild / 5)) {
         put_anything(w, to, 1);
