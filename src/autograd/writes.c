@@ -138,6 +138,15 @@ void graph_leave(keel_context *cx, tensor *x) {
     x->family = NULL;
 }
 
+keel_status graph_start_flow(keel_context *cx, tensor *x) {
+    if (x->history == NULL && keel_dtype_in(x->layout.dtype, KEEL_FLOATS)) {
+        TRY(graph_make_leaf(cx, x));
+    }
+    graph_leave(cx, x);
+    x->stop_gradient = false;
+    return KEEL_OK;
+}
+
 static bool is_computed(const history *self) { return self != NULL && !graph_is_leaf(self); }
 
 /* Records `op` on the whole that `member` belongs to, given as having the history `origin`, and

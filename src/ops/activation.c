@@ -35,7 +35,7 @@ static keel_status leaky_relu_kernel(keel_frame *f) {
     return elementwise_run(f, &leak_loops, (const keel_layout *[]){f->in[0], &slope.layout});
 }
 
-GRADIENT(leaky_relu, OP(g, where, OP(g, greater_than, keel_saved(g, 0), 0), g->grad,
+GRADIENT(leaky_relu, OP(g, where, OP(g, greater_equal, keel_saved(g, 0), 0), g->grad,
                         OP(g, multiply, g->grad, g->args[1])))
 DEFINE_OP_AND_IN_PLACE(leaky_relu, .doc = "x where it is positive, else negative_slope * x.",
                        .places = KEEL_AT_FUNCTIONAL,

@@ -64,9 +64,15 @@ static void set_grad(keel_context *cx, tensor *x, tensor *grad) {
     x->grad = grad;
 }
 
+/* As in Paddle, the gradient is itself a leaf that takes gradients. */
 static keel_status get_grad_compose(keel_frame *f) {
     const tensor *grad = tensor_argument(f, 0)->grad;
-    return grad != NULL ? keel_return(f, tensor_handle(f->cx, tensor_alias(f->cx, grad))) : KEEL_OK;
+    if (grad == NULL) {
+        return KEEL_OK;
+    }
+    tensor *alias = tensor_alias(f->cx, grad);
+    TRY(keel_return(f, tensor_handle(f->cx, alias)));
+    return graph_start_flow(f->cx, alias);
 }
 
 const keel_op keel_op_get_grad = {
@@ -158,11 +164,11 @@ static keel_status set_stop_gradient_compose(keel_frame *f) {
     if (stop == x->stop_gradient) {
         return KEEL_OK;
     }
-    if (x->history == NULL && keel_dtype_in(f->dtype, KEEL_FLOATS)) {
-        TRY(graph_make_leaf(f->cx, x));
+    if (!stop) {
+        return graph_start_flow(f->cx, x);
     }
     graph_leave(f->cx, x);
-    x->stop_gradient = stop;
+    x->stop_gradient = true;
     return KEEL_OK;
 }
 

@@ -90,9 +90,20 @@ static keel_status copy_exactly(keel_frame *f, keel_value to, keel_value from) {
     return keel_check(CALL(f, copy_, to, from));
 }
 
+/* Paddle's assign reads data through NumPy, whose floats are float64, and gives a number one axis.
+ */
+static keel_value as_numpy_would(keel_frame *f, keel_value data) {
+    keel_value list = value_is_number(data) ? keel_items(KEEL_KIND_LIST, &data, 1) : data;
+    keel_value x = CALL(f, to_tensor, list);
+    const tensor *read = tensor_of(f->cx, x.tensor);
+    return read != NULL && read->layout.dtype == KEEL_FLOAT32
+               ? CALL(f, to_tensor, list, keel_type(KEEL_FLOAT64))
+               : x;
+}
+
 static keel_status assign_compose(keel_frame *f) {
     bool is_tensor = f->args[0].kind == KEEL_KIND_TENSOR;
-    keel_value x = is_tensor ? f->args[0] : CALL(f, to_tensor, f->args[0]);
+    keel_value x = is_tensor ? f->args[0] : as_numpy_would(f, f->args[0]);
     if (is_none(f->args[1])) {
         return keel_return(f, is_tensor ? CALL(f, clone, x) : x);
     }
