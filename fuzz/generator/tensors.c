@@ -226,13 +226,34 @@ static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape
     return new_tensor(w, &of, dtype, choose_bound(w, dtype, allowed));
 }
 
+/* The variable, or a view of it. Only the first operand's view may have another shape. */
 static void put_operand(writer *w, text *to, variable *x) {
+    shape *of = &x->shape;
     put(to, "%s", x->name);
-    if (x->shape.rank > 0 && chance(w, w->mood.strided)) {
-        bool stepped = !has_first(w) && chance(w, 50);
-        int axis = chance(w, 50) ? 0 : x->shape.rank - 1;
-        put(to, "[%s::%d]", axis > 0 ? "..., " : "", stepped ? 2 : -1);
-        x->shape.extents[axis] = divide_up(x->shape.extents[axis], stepped ? 2 : 1);
+    if (of->rank == 0 || of->rank == KEEL_MAX_RANK || !chance(w, w->mood.strided)) {
+        return;
+    }
+    int axis = chance(w, 50) ? 0 : of->rank - 1;
+    switch (has_first(w) ? 0 : below(w, 5)) {
+    case 1:
+        put(to, "[%s::2]", axis > 0 ? "..., " : "");
+        of->extents[axis] = divide_up(of->extents[axis], 2);
+        break;
+    case 2:
+        put(to, ".T");
+        for (int i = 0; i < of->rank / 2; i++) {
+            int64_t extent = of->extents[i];
+            of->extents[i] = of->extents[of->rank - 1 - i];
+            of->extents[of->rank - 1 - i] = extent;
+        }
+        break;
+    case 3:
+        put(to, "[%s:1].expand(", axis > 0 ? "..., " : "");
+        put_shape(to, of);
+        put(to, ")");
+        break;
+    default:
+        put(to, "[%s::-1]", axis > 0 ? "..., " : "");
     }
 }
 

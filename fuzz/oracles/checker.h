@@ -168,19 +168,25 @@ verdict check_gradient(sandbox *box, const call *original, uint64_t variety);
 
 /* graphs.c */
 
-#define MAX_DETACHED 8
+/* Addresses that are only compared, so what they point to may be gone. */
+typedef struct address_set {
+    const void *addresses[64];
+    size_t count;
+} address_set;
 
-/* Follows a script for as long as its variables are smooth functions of its leaves, and nothing
- * that depends on them has left the graph on purpose. Starts as zero. */
+/* Follows which tensors of a script are smooth functions of its leaves, by way of the graph alone.
+ * Starts as zero. */
 typedef struct graph_watch {
-    bool lost;
-    bool wrote; /* something in a graph was changed, so there is more to check than rules */
-    const tensor *detached[MAX_DETACHED]; /* only ever compared, so they may be gone */
-    size_t detached_count;
+    address_set tainted;  /* storages of which that is not known */
+    address_set detached; /* tensors, which may share a storage that is not tainted */
+    bool lost;            /* it can no longer tell */
+    bool wrote;     /* something in a graph was changed, so there is more to check than rules */
+    uint64_t trail; /* of the calls that matter to it */
 
     /* Of the running call's arguments. */
     const tensor *first;
     bool had_family;
+    bool tainted_operand;
     size_t tracked_operands;
     size_t detached_operands;
 } graph_watch;
@@ -191,7 +197,10 @@ void watch_before_call(graph_watch *watch, keel_context *cx, const call *made);
 void watch_after_call(graph_watch *watch, keel_context *cx, const call *made, keel_value result,
                       verdict found);
 
-/* Checks the gradient of every variable after statements that the watch could follow. */
-void check_script_gradient(const char *text, size_t size, size_t statements);
+/* The tensors in the variables whose gradients can be checked: one bit each, in the order of
+ * visit_variables. */
+uint64_t watched_variables(const graph_watch *watch, sandbox *box);
+
+void check_script_gradient(const char *text, size_t size, uint64_t variables);
 
 #endif

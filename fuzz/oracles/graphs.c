@@ -11,94 +11,152 @@ static const tensor *tensor_in(keel_context *cx, keel_value value) {
     return value.kind == KEEL_KIND_TENSOR ? tensor_of(cx, value.tensor) : NULL;
 }
 
-static bool is_detached(const graph_watch *watch, const tensor *x) {
-    for (size_t i = 0; i < watch->detached_count; i++) {
-        if (watch->detached[i] == x) {
+static bool contains(const address_set *set, const void *address) {
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->addresses[i] == address) {
             return true;
         }
     }
     return false;
 }
 
+static void insert(graph_watch *watch, address_set *set, const void *address) {
+    if (set->count == COUNT_OF(set->addresses)) {
+        watch->lost = true;
+    } else if (!contains(set, address)) {
+        set->addresses[set->count++] = address;
+    }
+}
+
+static void taint(void *user, tensor *x) {
+    graph_watch *watch = user;
+    insert(watch, &watch->tainted, x->storage);
+}
+
 static void count_operand(void *user, tensor *x) {
     graph_watch *watch = user;
+    watch->tainted_operand |= contains(&watch->tainted, x->storage);
     watch->tracked_operands += x->layout.dtype == KEEL_FLOAT64 && graph_tracks(x);
-    watch->detached_operands += is_detached(watch, x);
+    watch->detached_operands += contains(&watch->detached, x);
 }
 
 void watch_before_call(graph_watch *watch, keel_context *cx, const call *made) {
-    if (!watch->lost) {
-        watch->first = made->count > 0 ? tensor_in(cx, made->args[0]) : NULL;
-        watch->had_family = watch->first != NULL && watch->first->family != NULL;
-        watch->tracked_operands = watch->detached_operands = 0;
-        visit_arguments(cx, made, count_operand, watch);
-    }
+    watch->first = made->count > 0 ? tensor_in(cx, made->args[0]) : NULL;
+    watch->had_family = watch->first != NULL && watch->first->family != NULL;
+    watch->tainted_operand = false;
+    watch->tracked_operands = watch->detached_operands = 0;
+    visit_arguments(cx, made, count_operand, watch);
 }
 
 /* Two tensors on one storage whose histories do not follow each other's writes. */
 static bool left_untracked_alias(const graph_watch *watch, const tensor *other, keel_value result) {
     const tensor *first = watch->first;
-    if (first != NULL && other != NULL && other != first && other->storage == first->storage) {
+    if (first == NULL) {
+        return false;
+    }
+    if (other != NULL && other != first && other->storage == first->storage) {
         return other->family == NULL || other->family != first->family;
     }
     return result.kind == KEEL_KIND_OBJECT || (watch->had_family && first->family == NULL);
 }
 
+/* What is read from a detached tensor has lost its gradient by design. Writing constants to one
+ * changes its source, whose gradient must then be refused. */
+static bool only_writes_detached(const graph_watch *watch, const keel_op *op) {
+    return op->in_place && !(op->flags & KEEL_RESHAPES) && watch->tracked_operands == 0 &&
+           watch->detached_operands == 1 && contains(&watch->detached, watch->first);
+}
+
+/* Whether the result may hold what left the graph earlier, as a gradient, a file or a capsule. */
+static bool brings_back(const call *made) {
+    return made->op == &keel_op_get_grad || made->op == &keel_op_from_dlpack ||
+           takes_path(made->op);
+}
+
+static bool holds_float(keel_value value) {
+    bool found = value.kind == KEEL_KIND_FLOAT;
+    for (size_t i = 0; !found && value_has_items(value) && i < value.count; i++) {
+        found = holds_float(value.items[i]);
+    }
+    return found;
+}
+
 void watch_after_call(graph_watch *watch, keel_context *cx, const call *made, keel_value result,
                       verdict found) {
     const keel_op *op = made->op;
-    if (watch->lost) {
+    if (op == &keel_op_detach) {
+        insert(watch, &watch->detached, tensor_in(cx, result));
         return;
     }
-    if (op == &keel_op_detach && watch->detached_count < MAX_DETACHED) {
-        watch->detached[watch->detached_count++] = tensor_in(cx, result);
-    } else if (watch->detached_operands > 0) {
-        /* What is read from a detached tensor has lost its gradient by design. A write to one
-         * changes its source, whose gradient must then be refused. */
-        watch->wrote = true;
-        watch->lost = !op->in_place || (op->flags & KEEL_RESHAPES) || watch->tracked_operands > 0 ||
-                      watch->detached_operands > 1 || !is_detached(watch, watch->first);
-    } else {
-        watch->wrote |= watch->tracked_operands > 0 && changes_things(op);
-        watch->lost = (watch->tracked_operands > 0 && found == VERDICT_UNKNOWN) ||
-                      left_untracked_alias(watch, tensor_in(cx, result), result);
+    bool in_graph = watch->tracked_operands + watch->detached_operands > 0;
+    bool smooth = watch->detached_operands > 0 ? only_writes_detached(watch, op)
+                                               : !in_graph || found != VERDICT_UNKNOWN;
+    bool escapes = left_untracked_alias(watch, tensor_in(cx, result), result);
+    if (smooth && !escapes && !watch->tainted_operand && !brings_back(made)) {
+        watch->wrote |= in_graph && changes_things(op);
+        watch->trail = in_graph ? fuzz_mix(watch->trail, call_fingerprint(cx, made)) : watch->trail;
+        return;
     }
+    visit_tensors(cx, result, taint, watch);
+    if (escapes || (op->flags & KEEL_MUTATES)) {
+        visit_arguments(cx, made, taint, watch);
+    }
+    watch->lost |= holds_float(result); /* a script's numbers cannot be followed */
+}
+
+/* A walk over the tensors in a script's variables. */
+typedef struct selection {
+    const graph_watch *watch;
+    uint64_t chosen;
+    uint64_t next; /* the bit of the next tensor; 0 past the 64th */
+} selection;
+
+/* A variable that claims to need no gradient is chosen too: it must then not move. */
+static void choose_variable(void *user, tensor *x) {
+    selection *walk = user;
+    bool usable = x->layout.dtype == KEEL_FLOAT64 && x->layout.count <= MAX_VARIABLE &&
+                  __builtin_popcountll(walk->chosen) < MAX_PROBED &&
+                  !contains(&walk->watch->tainted, x->storage) &&
+                  !contains(&walk->watch->detached, x);
+    for (int64_t i = 0; usable && i < x->layout.count; i++) {
+        usable = fabs(fuzz_real(&x->layout, i)) < 1e4;
+    }
+    walk->chosen |= usable ? walk->next : 0;
+    walk->next <<= 1;
+}
+
+uint64_t watched_variables(const graph_watch *watch, sandbox *box) {
+    selection walk = {watch, 0, 1};
+    if (watch->wrote && !watch->lost) {
+        visit_variables(box, choose_variable, &walk);
+    }
+    return walk.chosen;
 }
 
 typedef struct replay {
     const char *text;
     size_t size;
-    size_t statements;
+    uint64_t variables;
     experiment *trial;
     keel_context *cx;
-    graph_watch watch; /* for its list of detached tensors, which here are retained */
 } replay;
 
 /* The inputs are the leaves that the script makes from numbers. */
 static keel_value move_leaves(sandbox *box, const call *made) {
-    replay *self = box->user;
+    const replay *self = box->user;
     keel_value result = sandbox_call(box, made);
     if (made->op == &keel_op_to_tensor && has_float64_gradient(box->cx, result)) {
         experiment_input(self->trial, box->cx, tensor_of(box->cx, result.tensor));
-    } else if (made->op == &keel_op_detach && self->watch.detached_count < MAX_DETACHED &&
-               succeeded(result)) {
-        self->watch.detached[self->watch.detached_count++] =
-            object_retain(tensor_of(box->cx, result.tensor));
     }
     return result;
 }
 
-/* A variable that claims to need no gradient is recorded too: it must then not have moved. */
 static void record_variable(void *user, tensor *x) {
-    const replay *self = user;
-    bool usable = x->layout.dtype == KEEL_FLOAT64 && x->layout.count <= MAX_VARIABLE &&
-                  self->trial->output_count < MAX_PROBED && !is_detached(&self->watch, x);
-    for (int64_t i = 0; usable && i < x->layout.count; i++) {
-        usable = fabs(fuzz_real(&x->layout, i)) < 1e4;
-    }
-    if (usable) {
+    replay *self = user;
+    if (self->variables & 1) {
         experiment_tensor(self->trial, self->cx, x);
     }
+    self->variables >>= 1;
 }
 
 static void evaluate_script(void *user, experiment *trial) {
@@ -109,22 +167,19 @@ static void evaluate_script(void *user, experiment *trial) {
     box.user = &self;
     self.trial = trial;
     self.cx = box.cx;
-    for (size_t i = 0; i < self.statements; i++) {
+    for (size_t i = 0; i < box.statements; i++) {
         (void)sandbox_step(&box, i);
     }
     /* A leaf that was overwritten is a new input: its gradient is by its new elements. */
     for (size_t i = 0; i < trial->input_count; i++) {
-        trial->spoiled |= tensor_in(box.cx, trial->inputs[i])->storage->version != 0;
+        trial->spoiled |= tensor_of(box.cx, trial->inputs[i].tensor)->storage->version != 0;
     }
     keel_set_memory_budget(box.cx, ORACLE_BUDGET);
     visit_variables(&box, record_variable, &self);
     experiment_end(trial, box.cx);
-    for (size_t i = 0; i < self.watch.detached_count; i++) {
-        object_release(box.cx, (void *)self.watch.detached[i]);
-    }
     sandbox_close(&box);
 }
 
-void check_script_gradient(const char *text, size_t size, size_t statements) {
-    (void)compare_slopes(evaluate_script, &(replay){text, size, statements}, "whole script");
+void check_script_gradient(const char *text, size_t size, uint64_t variables) {
+    (void)compare_slopes(evaluate_script, &(replay){text, size, variables}, "whole script");
 }

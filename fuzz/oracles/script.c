@@ -167,8 +167,7 @@ static void expect_as_without_failures(const char *text, size_t size, outcome in
 static void run_checked(const char *text, size_t size, const injection *sweep) {
     checker self = {.sweep = sweep};
     outcome run = {0};
-    size_t smooth_statements = 0;
-    uint64_t smooth_trail = 0;
+    uint64_t variables = 0;
     sandbox box;
     count_script();
     if (sandbox_open(&box, text, size)) {
@@ -176,11 +175,8 @@ static void run_checked(const char *text, size_t size, const injection *sweep) {
         box.user = &self;
         for (size_t i = 0; i < box.statements; i++) {
             note_step(&run, sandbox_step(&box, i));
-            if (!self.watch.lost && self.watch.wrote) {
-                smooth_statements = i + 1;
-                smooth_trail = self.trail;
-            }
         }
+        variables = watched_variables(&self.watch, &box);
         expect_still_dead(box.cx, &self.graves);
         run.hash = self.injected ? fuzz_mix(run.hash, variables_fingerprint(&box)) : 0;
     }
@@ -189,9 +185,9 @@ static void run_checked(const char *text, size_t size, const injection *sweep) {
     if (self.injected) {
         expect_as_without_failures(text, size, run);
     }
-    if (smooth_statements > 0 && !has_passed(smooth_trail)) {
-        check_script_gradient(text, size, smooth_statements);
-        note_passed(smooth_trail, VERDICT_UNKNOWN);
+    if (variables != 0 && !has_passed(self.watch.trail)) {
+        check_script_gradient(text, size, variables);
+        note_passed(self.watch.trail, VERDICT_UNKNOWN);
     }
 }
 

@@ -54,11 +54,19 @@ static double tolerance_for(keel_context *cx, const call *original, keel_value r
     return tolerance < 1 ? tolerance : INFINITY;
 }
 
+typedef struct twinning {
+    uint64_t scramble;
+    bool leaves; /* a copy needs a gradient if its original does, which would bar writing to it */
+} twinning;
+
 static tensor *twin_of(void *user, keel_context *cx, const keel_param *param, tensor *x) {
     (void)param;
-    uint64_t *scramble = user;
-    tensor *copy = plain_copy(cx, x, *scramble);
-    *scramble = *scramble != 0 ? fuzz_mix(*scramble, 0) : 0;
+    twinning *how = user;
+    tensor *copy = plain_copy(cx, x, how->scramble);
+    how->scramble = how->scramble != 0 ? fuzz_mix(how->scramble, 0) : 0;
+    if (how->leaves && graph_edge(x) != NULL) {
+        make_leaf(cx, copy);
+    }
     return copy;
 }
 
@@ -86,7 +94,8 @@ void check_twin(sandbox *box, const call *made, const call *original, keel_value
         return;
     }
     uint64_t scramble = seen.strided || seen.aliased || variety % 4 == 0 ? 0 : variety >> 16;
-    call twin = substitute_tensors(cx, original, twin_of, &scramble);
+    call twin =
+        substitute_tensors(cx, original, twin_of, &(twinning){scramble, !changes_things(op)});
     keel_isa isa = (keel_isa)min_i64(KEEL_ISA_BASELINE + (int64_t)((variety >> 4) % 3), cx->isa);
     keel_value other = call_elsewhere(box, &twin, isa, (variety >> 2) % 4 == 0 ? 3 : 1);
     FUZZ_EXPECT(keel_check(other) == status || keel_check(other) == KEEL_ERROR_MEMORY,
