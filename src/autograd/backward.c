@@ -193,9 +193,9 @@ static keel_status settle(const pass *p, node *n) {
     if (!is_exclusive(tensor_of(cx, n->gradient))) {
         TRY(set_gradient(cx, n, keel_clone(cx, n->gradient)));
     }
-    tensor *gradient = tensor_of(cx, n->gradient);
-    if (p->request->create_graph && gradient->stop_gradient) {
-        return graph_start_flow(cx, gradient); /* as in Paddle, even if it is constant */
+    if (p->request->create_graph) {
+        /* As in Paddle, even a constant one takes gradients. */
+        return graph_start_flow(cx, tensor_of(cx, n->gradient));
     }
     const tensor *sink = receiver_of(p, n);
     if (sink == NULL || sink->grad == NULL) {

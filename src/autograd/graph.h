@@ -34,7 +34,7 @@ KEEL_MUST_USE keel_status graph_join(keel_context *cx, tensor *source, tensor *v
 /* Makes `x` an independent alias of the tensors that it shared its history with. */
 void graph_leave(keel_context *cx, tensor *x);
 
-/* Lets gradients flow to `x`, which stopped them. Without a history, it becomes a leaf. */
+/* Lets gradients flow to `x`. Without a history, it becomes a leaf. */
 KEEL_MUST_USE keel_status graph_start_flow(keel_context *cx, tensor *x);
 
 /* Whether a write to `x`, or one that reads it, must be recorded. */

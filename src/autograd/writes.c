@@ -139,6 +139,10 @@ void graph_leave(keel_context *cx, tensor *x) {
 }
 
 keel_status graph_start_flow(keel_context *cx, tensor *x) {
+    TRY(graph_update(cx, x));
+    if (!x->stop_gradient) {
+        return KEEL_OK;
+    }
     if (x->history == NULL && keel_dtype_in(x->layout.dtype, KEEL_FLOATS)) {
         TRY(graph_make_leaf(cx, x));
     }

@@ -159,16 +159,14 @@ DEFINE_OP(stop_gradient, .doc = "Whether no gradient flows to x.", .places = KEE
 
 static keel_status set_stop_gradient_compose(keel_frame *f) {
     tensor *x = tensor_argument(f, 0);
-    bool stop = f->args[1].integer;
-    TRY(graph_update(f->cx, x));
-    if (stop == x->stop_gradient) {
-        return KEEL_OK;
-    }
-    if (!stop) {
+    if (!f->args[1].integer) {
         return graph_start_flow(f->cx, x);
     }
-    graph_leave(f->cx, x);
-    x->stop_gradient = true;
+    TRY(graph_update(f->cx, x));
+    if (!x->stop_gradient) {
+        graph_leave(f->cx, x);
+        x->stop_gradient = true;
+    }
     return KEEL_OK;
 }
 
