@@ -1,7 +1,7 @@
 #include "sandbox.h"
 
 #include "core/array.h"
-#include "core/value.h"
+#include "ops/op.h"
 
 /* In bytes, and in the elements of an operand. */
 #define SIZE_LIMIT (INT64_C(1) << 20)
@@ -9,6 +9,47 @@
 __attribute__((weak)) keel_status fuzz_register_ops(keel_context *cx) {
     (void)cx;
     return KEEL_OK;
+}
+
+static keel_status negate_infer(keel_frame *f) {
+    set_out_shape(f, f->in[0]);
+    return KEEL_OK;
+}
+
+static keel_status negate_kernel(keel_frame *f) {
+    for (int64_t i = 0; i < f->out.count; i++) {
+        ((double *)f->out.data)[i] = -((const double *)f->in[0]->data)[i];
+    }
+    return KEEL_OK;
+}
+
+static keel_tensor negate_grad(keel_gradient *g, size_t input) {
+    (void)input;
+    return keel_call(g->cx, g->op, KEEL_VALUES(g->grad), NULL).tensor;
+}
+
+/* Puts registration, and the life of a registered op, under every harness. Its descriptor and text
+ * are gone once this returns. */
+static keel_status register_sample_op(keel_context *cx) {
+    char name[] = "how";
+    char choices[] = "plain|quick";
+    char fallback[] = "plain";
+    char doc[] = "Negates x.";
+    keel_param params[] = {
+        {"x", KEEL_PARAM_OPERAND, KEEL_PACKED},
+        {name, KEEL_PARAM_CHOICE, .choices = choices, .optional = true,
+         .fallback = keel_string(fallback)},
+        {0},
+    };
+    keel_op op = {"registered_negate",
+                  doc,
+                  KEEL_AT_OPS,
+                  .dtypes = KEEL_ONLY(KEEL_FLOAT64),
+                  .params = params,
+                  .infer = negate_infer,
+                  .kernel = negate_kernel,
+                  .grad = negate_grad};
+    return keel_op_register(cx, &op, NULL);
 }
 
 void visit_tensors(keel_context *cx, keel_value value, tensor_visitor visit, void *user) {
@@ -98,7 +139,8 @@ bool sandbox_open(sandbox *box, const char *text, size_t size) {
     keel_context *cx = box->cx = fuzz_context(&box->memory, 0);
     keel_set_memory_budget(cx, SIZE_LIMIT);
     keel_set_io(cx, memory_files_io(box->files));
-    box->built_in_ops = keel_op_count(cx);
+    FUZZ_EXPECT(register_sample_op(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
+    box->first_foreign_op = keel_op_count(cx);
     FUZZ_EXPECT(fuzz_register_ops(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
 
     box->script = keel_script_parse(cx, "script", text, size);

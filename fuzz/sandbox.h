@@ -23,7 +23,7 @@ struct sandbox {
     keel_context *cx;
     fuzz_memory memory;
     memory_files *files;
-    size_t built_in_ops;
+    size_t first_foreign_op; /* where an embedder's ops start in the table */
     keel_value script;
     keel_value run;
     size_t statements;

@@ -35,7 +35,8 @@ const keel_op *choose_op(writer *w) {
     size_t count = keel_op_count(w->box->cx);
     const keel_op *op = NULL;
     while (op == NULL || !can_write(w, op)) {
-        size_t lowest = count > w->box->built_in_ops && chance(w, 25) ? w->box->built_in_ops : 0;
+        size_t lowest =
+            count > w->box->first_foreign_op && chance(w, 25) ? w->box->first_foreign_op : 0;
         op = lowest == 0 && chance(w, w->mood.graph)
                  ? graph_op(w)
                  : keel_op_at(w->box->cx, lowest + below(w, count - lowest));
