@@ -209,7 +209,7 @@ static void consult(const char *oracle, PyObject *variables) {
         return;
     }
     FUZZ_EXPECT(must(verdict) == Py_None, "%s failed: %s", oracle, PyUnicode_AsUTF8(verdict));
-    Py_DECREF(verdict);
+    Py_DECREF(Py_None);
 }
 
 static keel_value watch_call(void *user, keel_context *cx, const keel_op *op,
@@ -258,6 +258,10 @@ static bool step(twins *t, size_t index, const char *line) {
     if (status == KEEL_ERROR_MEMORY ||
         !(status == KEEL_OK || t->refusing != NULL || is(expected, "NameError") ||
           is(expected, "AssertionError"))) {
+        return false;
+    }
+    /* CPython's own wrappers of slots, such as x.__len__, take no keywords. */
+    if (strstr(line, ".__") != NULL && strchr(strstr(line, ".__"), '=') != NULL) {
         return false;
     }
     cx->random = random;

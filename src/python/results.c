@@ -59,6 +59,7 @@ static PyObject *from_pairs(binding *keel, keel_value value) {
 static PyObject *from_borrowed(binding *keel, keel_value value) {
     switch (value.kind) {
     case KEEL_KIND_NONE:
+    case KEEL_KIND_OBJECT: /* only to_dlpack gives one, and capsules.c stands in for that */
         return Py_NewRef(Py_None);
     case KEEL_KIND_ELLIPSIS:
         return Py_NewRef(Py_Ellipsis);

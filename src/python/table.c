@@ -6,12 +6,13 @@ enum { CLASS_PLACES = KEEL_AS_METHOD | KEEL_AS_PROPERTY | KEEL_AS_SETTER | KEEL_
 /* The ops of one tensor whose result is an object that only Python has. */
 static PyObject *call_exporter(PyObject *(*export)(binding *, const wrapper *), request *self) {
     PyObject **x = request_argument(self, 0);
-    const wrapper *tensor = x == NULL ? NULL : as_wrapper(*x);
-    if (self->count != 1 || tensor == NULL || tensor->value.kind != KEEL_KIND_TENSOR) {
-        return PyErr_Format(PyExc_TypeError, "%s: the only argument must be a tensor, x",
-                            self->op->name);
+    if (self->count != 1 || x == NULL || !PyObject_TypeCheck(*x, self->keel->tensor.type)) {
+        /* The op itself refuses bad arguments, and converts an array in its place. */
+        PyObject *checked = request_run(self);
+        Py_XDECREF(checked);
+        x = checked == NULL ? NULL : x;
     }
-    return export(self->keel, tensor);
+    return x == NULL ? NULL : export(self->keel, (wrapper *)*x);
 }
 
 /* `receiver` is the module for a function, and otherwise the first argument. */

@@ -48,8 +48,14 @@ static PyObject *construct_tensor(binding *keel, PyObject *data) {
         return PyErr_Format(PyExc_TypeError, "Tensor takes a list or an array, not an object of %R",
                             (PyObject *)Py_TYPE(data));
     }
-    return request_op(keel, &keel_op_to_tensor, data, &keel->dtypes[KEEL_FLOAT32],
-                      is_foreign_array(data) ? 0 : 1, NULL);
+    request self;
+    PyObject *result = NULL;
+    if (request_start(&self, keel, &keel_op_to_tensor, data, &keel->dtypes[KEEL_FLOAT32],
+                      is_foreign_array(data) ? 0 : 1, NULL)) {
+        result = python_to_tensor(&self);
+    }
+    request_end(&self);
+    return result;
 }
 
 static PyObject *wrapper_construct(PyTypeObject *type, PyObject *args, PyObject *keywords) {
