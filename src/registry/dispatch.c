@@ -66,6 +66,19 @@ static keel_status compute(keel_frame *f) {
     return KEEL_OK;
 }
 
+/* That of the first tensor which has one, if its rows are still the result's rows. */
+static lod *inherited_lod(const call *c, const keel_layout *result) {
+    bool broadcasts = (c->frame.op->flags & KEEL_ELEMENTWISE) != 0;
+    for (size_t i = 0; i < c->frame.in_count; i++) {
+        const tensor *x = c->tensors[i];
+        if (x != NULL && x->lod != NULL && lod_fits(x->lod, result) &&
+            (!broadcasts || x->layout.rank == result->rank)) {
+            return x->lod;
+        }
+    }
+    return NULL;
+}
+
 /* Sets the result, and gives it its LoD and its place in the graph. */
 static keel_status finish(call *c, tensor *result) {
     keel_frame *f = &c->frame;
@@ -73,10 +86,8 @@ static keel_status finish(call *c, tensor *result) {
         return f->cx->status;
     }
     c->made = result;
-    const tensor *first = f->in_count > 0 ? c->tensors[0] : NULL;
-    lod *inherited = (f->op->flags & KEEL_KEEPS_LOD) != 0 && first != NULL ? first->lod : NULL;
-    if (inherited != NULL && lod_fits(inherited, &result->layout)) {
-        result->lod = object_retain(inherited);
+    if ((f->op->flags & KEEL_KEEPS_LOD) != 0) {
+        result->lod = object_retain(inherited_lod(c, &result->layout));
     }
     bool records = f->cx->recording && f->op->grad != NULL && (c->has_past || f->op->view != NULL);
     return records ? graph_record(f, c->params, c->tensors, result) : KEEL_OK;

@@ -92,7 +92,7 @@ enum keel_op_flags {
     KEEL_UPDATES = 1 << 4,     /* `out` starts with the elements of in[0], which is not read */
 
     KEEL_SAVES_OUTPUT = 1 << 5, /* the gradient rule reads the result */
-    KEEL_KEEPS_LOD = 1 << 6,    /* the result has the first tensor's LoD if it is as high */
+    KEEL_KEEPS_LOD = 1 << 6,    /* the result has an input's LoD if it has the same rows */
     KEEL_RESHAPES = 1 << 7, /* the in-place form changes its target's layout, not its elements */
 
     /* What the harnesses need to know. */
