@@ -4,17 +4,21 @@ import json
 import re
 import shutil
 import statistics
+import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from .harness import CORPUS, Harness, target_named
+from .findings import cause_of
+from .harness import CORPUS, FINDINGS, Harness, target_named
 from .process import CORES, GateError, check, in_parallel, run, say
-from .tree import ROOT, WORK, Build, scratch_build, scratch_directory
+from .tree import ROOT, WORK, Build, scratch_build, scratch_directory, shown
 
 PATCH = ["patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
+TESTS = "tests"  # the target of a fault that no input can reach
 SEEDS = 3
 LIMIT_SECONDS = 120
 
@@ -49,11 +53,22 @@ def all_patches() -> list[Path]:
     return patches
 
 
+@contextmanager
+def applied(patch: Path, root: Path) -> Iterator[None]:
+    """Restores from copies: a patch with little context may not reverse in the same place."""
+    files = re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE)
+    originals = {root / file: (root / file).read_bytes() for file in files}
+    check([*PATCH, "-i", patch], cwd=root)
+    yield
+    for path, text in originals.items():
+        path.write_bytes(text)
+
+
 def target_of(patch: Path) -> str:
     header = re.search(r"^Target: (\w+)$", patch.read_text(), re.MULTILINE)
     if not header:
         raise GateError(f"{patch.name} has no `Target:` line")
-    return target_named(header[1])
+    return TESTS if header[1] == TESTS else target_named(header[1])
 
 
 def trial(fault: str, harness: Harness, seconds: int, seed: int) -> Trial:
@@ -64,29 +79,45 @@ def trial(fault: str, harness: Harness, seconds: int, seed: int) -> Trial:
             shutil.copy(ordinary, corpus)
         progress = harness.fuzz([corpus], seconds, seed=seed, findings=directory)
         found = progress.finding
-        if found and found.input:
-            real = Harness(harness.target, Build("fuzz"))
-            if real.replay([found.input]):
-                kept = shutil.copy(found.input, WORK)
-                raise GateError(f"this input fails without the patch too: ci/reproduce {kept}")
-        elif found:
+        if found and not found.input:
             raise GateError(f"with {fault}, no input was saved:\n{found.excerpt}")
+        if found and found.input and Harness(harness.target, Build("fuzz")).replay([found.input]):
+            FINDINGS.mkdir(exist_ok=True)
+            kept = shown(Path(shutil.copy(found.input, FINDINGS)))
+            say(f"Not counted, since it fails without the patch too: ci/reproduce {kept}")
+            found = None
     cause = found.cause if found else None
     return Trial(fault, harness.target, seed, progress.seconds, progress.executions, cause)
 
 
+def trial_by_tests(fault: str, build: Build) -> Trial:
+    build.make()
+    start = time.monotonic()
+    cause = None
+    try:
+        build.ctest("--stop-on-failure")
+    except GateError as error:
+        cause = f"a test, {cause_of(str(error))}"
+    return Trial(fault, TESTS, 0, round(time.monotonic() - start, 2), 0, cause)
+
+
+def trials_of(patch: Path, build: Build, seeds: int, seconds: int, jobs: int) -> list[Trial]:
+    if target_of(patch) == TESTS:
+        Build("fuzz").make()
+        Build("fuzz").ctest()
+        return [trial_by_tests(patch.stem, build)]
+    harness = Harness(target_of(patch), build)
+    Build("fuzz").make(harness.name)
+    build.make(harness.name)
+    return in_parallel(partial(trial, patch.stem, harness, seconds), range(1, seeds + 1), jobs)
+
+
 def measure(patches: Sequence[Path], seeds: int, seconds: int, jobs: int) -> list[Trial]:
-    Build("fuzz").make(*{f"fuzz_{target_of(patch)}" for patch in patches})
     trials = []
     with scratch_build("fuzz") as build:
         for patch in patches:
-            harness = Harness(target_of(patch), build)
-            check([*PATCH, "-i", patch], cwd=build.root)
-            build.make(harness.name)
-            own = in_parallel(
-                partial(trial, patch.stem, harness, seconds), range(1, seeds + 1), jobs
-            )
-            check([*PATCH, "--reverse", "-i", patch], cwd=build.root)
+            with applied(patch, build.root):
+                own = trials_of(patch, build, seeds, seconds, jobs)
             times = " ".join(f"{t.seconds:6.1f} s" if t.cause else "SURVIVED" for t in own)
             causes = "; ".join(sorted({t.cause for t in own if t.cause}))
             say(f"{patch.stem:40} {times}  {causes}")

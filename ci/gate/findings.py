@@ -36,8 +36,9 @@ def cause_of(report: str) -> str:
     for tool, pattern in KINDS:
         if match := re.search(pattern, report, re.MULTILINE):
             kind = NUMBER.sub("N", match[1]).strip()
-            # Where a run was stopped for taking too long says little.
-            frames = [] if kind == "timeout" else FRAME.findall(report, match.end())[:2]
+            # These two are reported far from the fault.
+            placed = tool != "oracle" and kind != "timeout"
+            frames = FRAME.findall(report, match.end())[:2] if placed else []
             return f"{tool}: {kind}" + (" in " + " < ".join(frames) if frames else "")
     return "ended without a report"
 
