@@ -139,14 +139,17 @@ typedef struct replay {
     uint64_t variables;
     experiment *trial;
     keel_context *cx;
+    const history *leaves[MAX_PROBED]; /* of the inputs, when they were made */
 } replay;
 
 /* The inputs are the leaves that the script makes from numbers. */
 static keel_value move_leaves(sandbox *box, const call *made) {
-    const replay *self = box->user;
+    replay *self = box->user;
     keel_value result = sandbox_call(box, made);
     if (made->op == &keel_op_to_tensor && has_float64_gradient(box->cx, result)) {
-        experiment_input(self->trial, box->cx, tensor_of(box->cx, result.tensor));
+        tensor *leaf = tensor_of(box->cx, result.tensor);
+        self->leaves[self->trial->input_count % MAX_PROBED] = leaf->history;
+        experiment_input(self->trial, box->cx, leaf);
     }
     return result;
 }
@@ -170,9 +173,10 @@ static void evaluate_script(void *user, experiment *trial) {
     for (size_t i = 0; i < box.statements; i++) {
         (void)sandbox_step(&box, i);
     }
-    /* A leaf that was overwritten is a new input: its gradient is by its new elements. */
+    /* A leaf that was overwritten or detached no longer stands for the input that was moved. */
     for (size_t i = 0; i < trial->input_count; i++) {
-        trial->spoiled |= tensor_of(box.cx, trial->inputs[i].tensor)->storage->version != 0;
+        const tensor *leaf = tensor_of(box.cx, trial->inputs[i].tensor);
+        trial->spoiled |= leaf->storage->version != 0 || graph_edge(leaf) != self.leaves[i];
     }
     keel_set_memory_budget(box.cx, ORACLE_BUDGET);
     visit_variables(&box, record_variable, &self);
