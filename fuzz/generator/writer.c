@@ -54,7 +54,7 @@ bool chance(writer *w, int percent) { return (int)below(w, 100) < percent; }
 const mood gradient_mood = {2, 4, 1, 25, 15, 20, 0, 0, 70, 100, 20};
 const mood graph_mood = {1, 4, 0, 25, 20, 15, 0, 0, 70, 100, 90};
 
-void writer_start(writer *w, uint64_t seed, const sandbox *box) {
+void writer_start(writer *w, uint64_t seed, sandbox *box) {
     static const mood moods[] = {
         /* empty, scalar, large, broadcast, aliased, strided, special, wild, gradients, float64 */
         {4, 6, 2, 25, 10, 8, 0, 2, 25, 10},    /* everyday */

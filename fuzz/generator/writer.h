@@ -40,7 +40,7 @@ typedef struct writer {
     uint64_t random;
     mood mood;
     bool paddle_only;
-    const sandbox *box; /* whose op table is used */
+    sandbox *box; /* whose op table is used */
 
     variable variables[MAX_VARIABLES];
     size_t variable_count;
@@ -62,7 +62,7 @@ int64_t between(writer *w, int64_t lowest, int64_t highest);
 bool chance(writer *w, int percent);
 #define ONE_OF(w, array) ((array)[below(w, COUNT_OF(array))])
 
-void writer_start(writer *w, uint64_t seed, const sandbox *box);
+void writer_start(writer *w, uint64_t seed, sandbox *box);
 
 /* Reads the variables that the sandbox holds now. */
 void writer_observe(writer *w);
