@@ -90,15 +90,19 @@ static keel_status copy_exactly(keel_frame *f, keel_value to, keel_value from) {
     return keel_check(CALL(f, copy_, to, from));
 }
 
+static bool holds_float(keel_value data) {
+    bool found = data.kind == KEEL_KIND_FLOAT;
+    for (size_t i = 0; !found && value_is_sequence(data) && i < data.count; i++) {
+        found = holds_float(data.items[i]);
+    }
+    return found;
+}
+
 /* Paddle's assign reads data through NumPy, whose floats are float64, and gives a number one axis.
  */
 static keel_value as_numpy_would(keel_frame *f, keel_value data) {
     keel_value list = value_is_number(data) ? keel_items(KEEL_KIND_LIST, &data, 1) : data;
-    keel_value x = CALL(f, to_tensor, list);
-    const tensor *read = tensor_of(f->cx, x.tensor);
-    return read != NULL && read->layout.dtype == KEEL_FLOAT32
-               ? CALL(f, to_tensor, list, keel_type(KEEL_FLOAT64))
-               : x;
+    return CALL(f, to_tensor, list, holds_float(data) ? keel_type(KEEL_FLOAT64) : keel_none());
 }
 
 static keel_status assign_compose(keel_frame *f) {

@@ -339,8 +339,7 @@ static keel_status match_keyword(call *c, const char *name, keel_value value, bo
         given[position] = true;
         return KEEL_OK;
     }
-    if (strcmp(name, "name") == 0 &&
-        (value.kind == KEEL_KIND_STRING || value.kind == KEEL_KIND_NONE)) {
+    if (strcmp(name, "name") == 0) {
         return KEEL_OK;
     }
     return keel_fail(cx, KEEL_ERROR_TYPE, "the argument '%.40s' is unknown or not implemented",
