@@ -87,7 +87,7 @@ static int enter(const char *root, const char *path, place *at) {
     at->name = root;
     char *state = NULL;
     char *name = strtok_r(at->path + (below(root, at->path) - at->path), "/", &state);
-    for (; name != NULL && error == 0; name = strtok_r(NULL, "/", &state)) {
+    for (; name != NULL && at->folder != -1; name = strtok_r(NULL, "/", &state)) {
         int inner = openat(at->folder, at->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         error = outcome(inner);
         leave(at);

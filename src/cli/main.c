@@ -5,9 +5,7 @@
 #include <locale.h>
 
 static const cli_command *const commands[] = {
-    &cli_run,
-    &cli_ops,
-    NULL,
+    &cli_run, &cli_ops, &cli_inspect, &cli_verify, &cli_diff, &cli_convert, NULL,
 };
 
 static const cli_command any_command = {.name = "COMMAND", .arguments = "... (see keel --help)"};
