@@ -2,12 +2,15 @@
 #include "ops/shape.h"
 
 static keel_status flip_kernel(keel_frame *f) {
+    keel_layout to = f->out;
     keel_layout from = *f->in[0];
     for (size_t i = 0; i < f->args[1].count; i++) {
         int64_t axis = f->args[1].ints[i];
-        layout_narrow(&from, axis, (range){from.shape[axis] - 1, from.shape[axis], -1});
+        /* Either side may run backward. This choice keeps the fast path for a transposed input. */
+        layout_narrow(axis == to.rank - 1 ? &from : &to, axis,
+                      (range){to.shape[axis] - 1, to.shape[axis], -1});
     }
-    loop_copy(f->cx, &f->out, &from);
+    loop_copy(f->cx, &to, &from);
     return KEEL_OK;
 }
 
