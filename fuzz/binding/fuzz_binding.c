@@ -99,7 +99,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     return atexit(report);
 }
 
-static const char *difference(keel_context *cx, keel_value value, PyObject *object);
+static const char *difference(keel_context *cx, keel_value value, PyObject *item);
 
 static const char *items_difference(keel_context *cx, keel_value value, PyObject *const *objects,
                                     size_t count) {
@@ -151,52 +151,52 @@ static const char *wrapper_difference(keel_context *cx, keel_value a, keel_value
 }
 
 /* The value of an object that has no items, read without the module's help. */
-static keel_value plain_value(PyObject *object) {
-    if (PyUnicode_Check(object) || PyBytes_Check(object)) {
+static keel_value plain_value(PyObject *item) {
+    if (PyUnicode_Check(item) || PyBytes_Check(item)) {
         Py_ssize_t size = 0;
         char *bytes = NULL;
-        if (PyBytes_Check(object) && PyBytes_AsStringAndSize(object, &bytes, &size) == 0) {
+        if (PyBytes_Check(item) && PyBytes_AsStringAndSize(item, &bytes, &size) == 0) {
             return (keel_value){KEEL_KIND_BYTES, (size_t)size, .text = bytes};
         }
-        const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+        const char *text = PyUnicode_AsUTF8AndSize(item, &size);
         return keel_text(text, (size_t)size);
     }
     for (keel_dtype dtype = 0; dtype < KEEL_DTYPE_COUNT; dtype++) {
-        if (object == harness.keel->dtypes[dtype]) {
+        if (item == harness.keel->dtypes[dtype]) {
             return keel_type(dtype);
         }
     }
-    return PyBool_Check(object)    ? keel_bool(object == Py_True)
-           : PyLong_Check(object)  ? keel_int(PyLong_AsLongLong(object))
-           : PyFloat_Check(object) ? keel_float(PyFloat_AsDouble(object))
-           : object == Py_None     ? keel_none()
-           : object == Py_Ellipsis ? keel_blank(KEEL_KIND_ELLIPSIS, 0)
-                                   : keel_string("an object of another kind");
+    return PyBool_Check(item)    ? keel_bool(item == Py_True)
+           : PyLong_Check(item)  ? keel_int(PyLong_AsLongLong(item))
+           : PyFloat_Check(item) ? keel_float(PyFloat_AsDouble(item))
+           : item == Py_None     ? keel_none()
+           : item == Py_Ellipsis ? keel_blank(KEEL_KIND_ELLIPSIS, 0)
+                                 : keel_string("an object of another kind");
 }
 
-static const char *difference(keel_context *cx, keel_value value, PyObject *object) {
-    if (as_wrapper(object) != NULL) {
+static const char *difference(keel_context *cx, keel_value value, PyObject *item) {
+    if (as_wrapper(item) != NULL) {
         value.count = 0; /* the runner marks a NumPy array here */
-        return wrapper_difference(cx, value, as_wrapper(object)->value);
+        return wrapper_difference(cx, value, as_wrapper(item)->value);
     }
-    if (value.kind == KEEL_KIND_OBJECT && PyCapsule_CheckExact(object)) {
+    if (value.kind == KEEL_KIND_OBJECT && PyCapsule_CheckExact(item)) {
         return NULL;
     }
-    if (value.kind == KEEL_KIND_DICT && PyDict_CheckExact(object)) {
-        return dict_difference(cx, value, object);
+    if (value.kind == KEEL_KIND_DICT && PyDict_CheckExact(item)) {
+        return dict_difference(cx, value, item);
     }
-    if ((value.kind == KEEL_KIND_LIST && PyList_CheckExact(object)) ||
-        (value.kind == KEEL_KIND_TUPLE && PyTuple_CheckExact(object))) {
-        return items_difference(cx, value, PySequence_Fast_ITEMS(object), (size_t)Py_SIZE(object));
+    if ((value.kind == KEEL_KIND_LIST && PyList_CheckExact(item)) ||
+        (value.kind == KEEL_KIND_TUPLE && PyTuple_CheckExact(item))) {
+        return items_difference(cx, value, PySequence_Fast_ITEMS(item), (size_t)Py_SIZE(item));
     }
-    keel_value plain = plain_value(object);
+    keel_value plain = plain_value(item);
     return PyErr_Occurred() ? "a value that C cannot hold" : fuzz_difference(cx, value, plain, 0);
 }
 
 static keel_status compare_variable(void *user, keel_context *cx, const char *name,
                                     keel_value value) {
-    PyObject *object = PyDict_GetItemString(((twins *)user)->variables, name);
-    const char *found = object == NULL ? "it is not bound" : difference(cx, value, object);
+    PyObject *item = PyDict_GetItemString(((twins *)user)->variables, name);
+    const char *found = item == NULL ? "it is not bound" : difference(cx, value, item);
     FUZZ_EXPECT(found == NULL, "Python's result differs from C's: %s: %s", name, found);
     return KEEL_OK;
 }
