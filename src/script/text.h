@@ -3,6 +3,7 @@
 #define KEEL_SCRIPT_TEXT_H
 
 #include "core/context.h"
+#include "core/utf8.h"
 
 #include <keel/tensor.h>
 
@@ -37,11 +38,5 @@ void text_str(text *out, keel_value value);
 
 void text_paddle_tensor(text *out, keel_tensor x);
 void text_numpy_array(text *out, keel_tensor x, bool as_repr);
-
-/* The length of the character that starts `size` > 0 bytes, or 0 if they are not UTF-8. */
-size_t utf8_decode(const char *bytes, size_t size, uint32_t *code);
-
-/* Writes a Unicode scalar value and returns its length, which is at most 4. */
-size_t utf8_encode(uint32_t code, char *bytes);
 
 #endif
