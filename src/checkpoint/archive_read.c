@@ -116,7 +116,7 @@ static keel_status list_members(source *s, zip_t *zip, node **members) {
     (*members)->count = 0;
     for (size_t i = 0; i < count; i++) {
         zip_stat_t member;
-        if (zip_stat_index(zip, i, 0, &member) != 0) {
+        if (zip_stat_index(zip, i, ZIP_FL_ENC_RAW, &member) != 0) {
             return refuse(s, zip_get_error(zip));
         }
         if (text_ends_with(member.name, "/")) {

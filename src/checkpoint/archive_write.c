@@ -59,9 +59,13 @@ static void write_header(const archive_writer *self, const archive_member *membe
 }
 
 keel_status archive_begin_member(archive_writer *self, const node *name, uint64_t size) {
-    if (name->count + strlen(self->extension) > UINT16_MAX || strlen(name->text) < name->count) {
+    bool fits = name->count + strlen(self->extension) <= UINT16_MAX;
+    for (size_t i = 0; i < name->count; i++) {
+        fits = fits && (uint8_t)name->text[i] >= ' ';
+    }
+    if (!fits) {
         return keel_fail(self->out->cx, KEEL_ERROR_VALUE,
-                         "the name '%.*s' holds a NUL or is too long for a zip archive",
+                         "the name '%.*s' has control characters or is too long for a zip archive",
                          NAME_ARGUMENTS(name));
     }
     /* Another program may unpack the archive. */
