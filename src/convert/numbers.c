@@ -103,6 +103,15 @@ static keel_status to_int_compose(keel_frame *f) {
     return keel_return(f, keel_int(integer));
 }
 
+/* NumPy tries __index__ first, and would take an index array of one element for a number. */
+static keel_status to_index_compose(keel_frame *f) {
+    const keel_layout *x = &tensor_argument(f, 0)->layout;
+    if (x->rank > 0) {
+        return keel_fail(f->cx, KEEL_ERROR_TYPE, "x must be 0-d, but has shape %s", SHAPE_TEXT(x));
+    }
+    return to_int_compose(f);
+}
+
 const keel_op keel_op_to_bool = {"__bool__", "Whether the only element is not zero.",
                                  KEEL_AS_METHOD, .params = KEEL_PARAMS(READABLE),
                                  .compose = to_bool_compose};
@@ -115,6 +124,6 @@ const keel_op keel_op_to_int = {"__int__", "The only element as an int, without 
                                 .compose = to_int_compose};
 
 const keel_op keel_op_to_index = {
-    "__index__", "The only element of an integer or bool tensor as an int.", KEEL_AS_METHOD,
+    "__index__", "A 0-d integer or bool tensor as an int.", KEEL_AS_METHOD,
     .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR, .dtypes = KEEL_INTEGERS | KEEL_ONLY(KEEL_BOOL)}),
-    .compose = to_int_compose};
+    .compose = to_index_compose};

@@ -73,7 +73,8 @@ def declare(op: Op, indent: str = "") -> str:
     if indent:
         params[0] = "self"
     if not op.name.startswith("__") and op.places & ~(Place.PROPERTY | Place.SETTER):
-        params += ["*", "name: str | None = None"]
+        spread = op.params and op.params[-1].flags & _table.SPREAD
+        params += ["*more: int" if spread else "*", "name: str | None = None"]
     returned = "None" if Place.SETTER in op.places else result(op)
     return f"{indent}def {op.name}({', '.join(params)}) -> {returned}:\n{indent}    {op.doc!r}\n"
 

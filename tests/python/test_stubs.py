@@ -24,7 +24,7 @@ def predict(x: paddle.Tensor) -> paddle.Tensor:
 x = paddle.to_tensor([[1.0]], dtype=paddle.float32)
 x.stop_gradient = False
 assert_type(predict(x), paddle.Tensor)
-assert_type(x.shape, list[int])
+assert_type(x.reshape(1, 1).shape, list[int])
 assert_type(x.grad, paddle.Tensor | None)
 assert_type(paddle.tensor.create_array("float32"), paddle.TensorArray)
 x.exp(axis=1)  # type: ignore[call-arg]

@@ -47,6 +47,8 @@ def tensor(rng, shape, dtypes):
         x.stop_gradient = False
     if rng.random() < 0.3:
         x.set_lod([[0, x.shape[0]]])
+    elif x.shape == [1] and rng.random() < 0.3:
+        x = x[0]
     return x
 
 

@@ -71,6 +71,7 @@ def test_one_element_as_a_number():
     x = keel.to_tensor(-2.75)
     assert (bool(x), int(x), float(x), f"{x:.1f}", f"{x}") == (True, -2, -2.75, "-2.8", "-2.75")
     assert "abc"[keel.to_tensor(1)] == "b"
+    assert np.arange(3)[keel.to_tensor([1])].tolist() == [1]
     assert f"{x.reshape([1])}" == repr(x.reshape([1]))
     with pytest.raises(TypeError):
         operator.index(x)

@@ -16,6 +16,7 @@ Kind = enum.Enum(
 )
 OR_NUMBER = 1 << 3
 OR_NONE = 1 << 4
+SPREAD = 1 << 5
 
 MODULES = {
     Place.TOP: "keel",
