@@ -56,7 +56,7 @@ for name in [name for name in sys.modules if name.split(".")[0] == "keel"]:
     sys.modules["paddle" + name.removeprefix("keel")] = sys.modules[name]
 
 real_numpy = keel.Tensor.numpy
-keel.Tensor.numpy = lambda x: ndarray(x)
+keel.Tensor.numpy = lambda x, *args, **options: ndarray(x.detach(*args, **options))
 
 BUILTINS = {
     "paddle": keel,
