@@ -120,6 +120,7 @@ def check_census(_):
     return None if now == AT_START else f"{AT_START} became {now}"
 
 
+repr([0])  # The first repr of a list makes one that CPython keeps.
 gc.set_threshold(0)
 gc.freeze()
 AT_START = census()
