@@ -1,32 +1,18 @@
 #include "checkpoint/text.h"
 
+#include "core/utf8.h"
+
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
-/* Strictly: no overlong forms, surrogates or code points past U+10FFFF. */
 bool text_is_utf8(const char *text, size_t size) {
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const uint8_t *bytes = (const uint8_t *)text;
-    for (size_t at = 0; at < size;) {
-        uint32_t code = bytes[at++];
-        if (code < 0x80) {
-            continue;
-        }
-        size_t more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : 1;
-        if (code < 0xc0 || code >= 0xf8 || more > size - at) {
-            return false;
-        }
-        code &= 0x3fU >> more;
-        for (size_t end = at + more; at < end; at++) {
-            if ((bytes[at] & 0xc0) != 0x80) {
-                return false;
-            }
-            code = code << 6 | (bytes[at] & 0x3f);
-        }
-        if (code < least[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) {
+    for (size_t at = 0, length = 1; at < size; at += length) {
+        uint32_t code = 0;
+        length = (uint8_t)text[at] < 0x80 ? 1 : utf8_decode(text + at, size - at, &code);
+        if (length == 0) {
             return false;
         }
     }
@@ -41,10 +27,7 @@ bool text_ends_with(const char *text, const char *ending) {
 size_t text_from_latin1(char *to, const uint8_t *from, size_t size) {
     size_t written = 0;
     for (size_t i = 0; i < size; i++) {
-        if (from[i] >= 0x80) {
-            to[written++] = (char)(0xc0 | from[i] >> 6);
-        }
-        to[written++] = (char)(from[i] & (from[i] >= 0x80 ? 0xbf : 0x7f));
+        written += utf8_encode(from[i], to + written);
     }
     return written;
 }

@@ -39,7 +39,7 @@ OWN_LOADERS = {
 
 # Times one load for each path that it is sent, and gives a digest of the first.
 WORKER = """
-import hashlib, resource, sys, time
+import hashlib, sys, time
 import numpy as np
 {setup}
 checked = set()
@@ -55,7 +55,7 @@ for path in map(str.strip, sys.stdin):
                 digest.update(x if isinstance(x, np.ndarray) else x.numpy())
     del loaded
     x = None
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
     print(seconds, peak, digest.hexdigest() if path not in checked else "-", flush=True)
     checked.add(path)
 """
