@@ -160,7 +160,15 @@ const char *sandbox_step(sandbox *box, size_t index) {
     keel_status status = keel_run_step(box->cx, box->run, index, &exception);
     FUZZ_EXPECT(status != KEEL_ERROR_HANDLE, "a script met a dead handle: line %zu: %s",
                 box->statement->line, keel_error(box->cx));
+    box->refusals = fuzz_mix(box->refusals, status != KEEL_OK);
+    box->met_budget |= status == KEEL_ERROR_MEMORY;
     return exception;
+}
+
+void sandbox_run(sandbox *box) {
+    for (size_t i = 0; i < box->statements; i++) {
+        (void)sandbox_step(box, i);
+    }
 }
 
 void sandbox_close(sandbox *box) {

@@ -28,6 +28,8 @@ struct sandbox {
     keel_value run;
     size_t statements;
     const keel_statement *statement; /* the one that is running */
+    uint64_t refusals;               /* a hash of which statements were refused */
+    bool met_budget;                 /* one was, for want of memory */
 
     /* Stands in for sandbox_call if it is not NULL. */
     keel_value (*intercept)(sandbox *box, const call *made);
@@ -40,6 +42,9 @@ bool sandbox_open(sandbox *box, const char *text, size_t size);
 
 /* Runs one statement. Returns NULL or the name of its exception. */
 const char *sandbox_step(sandbox *box, size_t index);
+
+/* Runs every statement, whatever becomes of each. */
+void sandbox_run(sandbox *box);
 
 /* Reports whatever leaked. */
 void sandbox_close(sandbox *box);

@@ -27,7 +27,7 @@ static int64_t likely_integer(writer *w) {
 
 static void put_integer(writer *w, text *to, int64_t likely) {
     if (!chance(w, w->mood.wild)) {
-        put(to, below(w, 200) == 0 ? "paddle.to_tensor(%" PRId64 ")" : "%" PRId64, likely);
+        put(to, below(w, 300) == 0 ? "paddle.to_tensor(%" PRId64 ")" : "%" PRId64, likely);
     } else if (chance(w, 60)) {
         put_extreme_integer(w, to);
     } else {
@@ -40,9 +40,14 @@ static void put_integers(writer *w, text *to, const int64_t *values, int64_t cou
     bool as_tensor = count > 0 && chance(w, 3);
     bool as_tuple = !as_tensor && count > 1 && chance(w, 10);
     put(to, as_tensor ? "paddle.to_tensor([" : as_tuple ? "(" : "[");
+    bool extreme = chance(w, w->mood.wild / 2); /* a product or a sum takes two to overflow */
     for (int64_t i = 0; i < count; i++) {
         put(to, i > 0 ? ", " : "");
-        put_integer(w, to, values[i]);
+        if (extreme && chance(w, 70)) {
+            put_extreme_integer(w, to);
+        } else {
+            put_integer(w, to, values[i]);
+        }
     }
     put(to, as_tensor ? "])" : as_tuple ? ")" : "]");
 }
@@ -252,6 +257,17 @@ static void put_data(writer *w, text *to) {
     case 2:
         put_elements(w, to, &of, dtype, 0);
         break;
+    case 5: /* ragged, as a rule */
+        if (chance(w, 20 + 2 * w->mood.wild)) {
+            put(to, "[");
+            put_data(w, to);
+            put(to, ", ");
+            put_data(w, to);
+            put(to, "]");
+        } else {
+            put_tensor(w, to, &any_tensor);
+        }
+        break;
     case 3:
         if (related || chance(w, 50)) {
             put(to, "np.array(");
@@ -373,9 +389,14 @@ void put_argument(writer *w, text *to, const keel_param *param) {
     case KEEL_PARAM_BOOL:
         put_number(w, to, KEEL_BOOL);
         break;
-    case KEEL_PARAM_INT:
+    case KEEL_PARAM_INT: {
+        /* Paddle's functions on arrays take a position only as a tensor of shape [1]. */
+        bool as_tensor = chance(w, w->op->places == KEEL_AT_TENSOR && !param->optional ? 75 : 2);
+        put(to, as_tensor ? "paddle.to_tensor([" : "");
         put_integer(w, to, likely_integer(w));
+        put(to, as_tensor ? "])" : "");
         break;
+    }
     case KEEL_PARAM_FLOAT:
     case KEEL_PARAM_NUMBER:
         put_scalar(w, to, param);

@@ -123,7 +123,8 @@ static bool put_operation(writer *w, text *to, const keel_operator *spelling) {
         return true;
     }
     put_argument(w, to, &params[0]);
-    bool augmented = strpbrk(spelling->symbol, "<=>") == NULL && chance(w, 15);
+    bool assignable = to->data[to->size - 1] != ')' && to->data[to->size - 1] != 'T';
+    bool augmented = assignable && strpbrk(spelling->symbol, "<=>") == NULL && chance(w, 15);
     put(to, " %s%s ", spelling->symbol, augmented ? "=" : "");
     put_argument(w, to, &params[1]);
     return !augmented;

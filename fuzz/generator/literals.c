@@ -26,41 +26,60 @@ void put_extreme_integer(writer *w, text *to) {
     static const int powers[] = {4, 7, 8, 15, 16, 31, 31, 32, 32, 40, 61, 62, 62, 63, 63, 63};
     uint64_t power = UINT64_C(1) << ONE_OF(w, powers);
     int64_t highest = (int64_t)(power - 1);
-    int64_t choices[] = {highest, -highest - 1, -highest, highest + (highest < INT64_MAX), -1, 0};
+    int64_t above = highest + (highest < INT64_MAX);
+    int64_t choices[] = {highest, -highest - 1, -highest, above, above, above, -1, 0};
     put(to, "%" PRId64, ONE_OF(w, choices));
 }
 
-static void put_integer(writer *w, text *to, keel_dtype dtype) {
-    int bits = 8 * (int)keel_dtype_size(dtype) - (dtype != KEEL_UINT8);
-    int64_t highest = bits < 63 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
-    int64_t lowest = dtype == KEEL_UINT8 ? 0 : -highest - 1;
-    int64_t edges[] = {lowest, lowest, highest, highest / 2 + 1, max_i64(lowest, -1), 0};
-    put(to, "%" PRId64,
-        chance(w, w->mood.special) ? ONE_OF(w, edges) : between(w, max_i64(lowest, -4), 9));
+static const char *const float_edges[] = {
+    "np.nan", "-np.nan", "np.inf",     "-np.inf",      "0.0",           "-0.0",
+    "1.0",    "-1.0", /* the likeliest */
+    "1e-40",  "5e-324",  "1e-08",      "65504.0",      "3e38",          "-3e38",
+    "1e308",  "88.8",    "-104.0",     "-750.0",       "710.0",         "127.5",
+    "256.0",  "32768.0", "16777217.0", "2147483648.0", "-2147483904.0", "9223372036854775808.0",
+    "-1e19",
+};
+#define INTEGER_EDGES 6
+
+int64_t edge_count(keel_dtype dtype) {
+    return keel_dtype_in(dtype, KEEL_INTEGERS) ? INTEGER_EDGES : COUNT_OF(float_edges);
 }
 
-static void put_float(writer *w, text *to) {
-    static const char *const specials[] = {
-        "np.nan", "np.nan", "np.inf", "np.inf",  "-np.inf", "-np.inf", "-0.0",         "0.0",
-        "1e-40",  "5e-324", "1e-08",  "65504.0", "3e38",    "-3e38",   "1e308",        "88.8",
-        "-104.0", "-750.0", "710.0",  "1e19",    "-1e19",   "255.5",   "2147483648.0", "16777217.0",
-    };
-    if (chance(w, w->mood.special)) {
-        put(to, "%s", ONE_OF(w, specials));
-    } else if (!chance(w, w->mood.float64) && chance(w, 40)) {
-        put(to, "%.1f", (double)between(w, -4, 6) / 2); /* ties, zeros and halves */
-    } else {
-        put(to, "%.2f", (double)between(w, -300, 300) / 100);
+/* An integer 0 comes last, so that the others can be divisors. */
+static void put_edge(text *to, keel_dtype dtype, int64_t which) {
+    if (!keel_dtype_in(dtype, KEEL_INTEGERS)) {
+        put(to, "%s", float_edges[which]);
+        return;
     }
+    int bits = 8 * (int)keel_dtype_size(dtype) - (dtype != KEEL_UINT8);
+    int64_t highest = bits < 63 ? (INT64_C(1) << bits) - 1 : INT64_MAX;
+    int64_t lowest = dtype == KEEL_UINT8 ? 2 : -highest - 1;
+    int64_t edges[INTEGER_EDGES] = {lowest, max_i64(lowest, -1), highest, 1, highest / 2 + 1, 0};
+    put(to, "%" PRId64, edges[which]);
+}
+
+void put_edges(text *to, keel_dtype dtype, const shape *of) {
+    for (int64_t i = 0; i < of->extents[0]; i++) {
+        put(to, i > 0 ? ", " : "[");
+        put(to, of->rank > 1 ? "[" : "");
+        put_edge(to, dtype, i);
+        put(to, of->rank > 1 ? "]" : "");
+    }
+    put(to, "]");
 }
 
 void put_number(writer *w, text *to, keel_dtype like) {
     if (like == KEEL_BOOL) {
         put(to, chance(w, 50) ? "True" : "False");
+    } else if (chance(w, w->mood.special)) {
+        int64_t count = edge_count(like);
+        put_edge(to, like, between(w, 0, (chance(w, 50) ? count : count / 3) - 1));
     } else if (keel_dtype_in(like, KEEL_INTEGERS)) {
-        put_integer(w, to, like);
+        put(to, "%" PRId64, between(w, like == KEEL_UINT8 ? 0 : -6, 9));
+    } else if (!chance(w, w->mood.float64) && chance(w, 40)) {
+        put(to, "%.1f", (double)between(w, -4, 6) / 2); /* ties, zeros and halves */
     } else {
-        put_float(w, to);
+        put(to, "%.2f", (double)between(w, -300, 300) / 100);
     }
 }
 

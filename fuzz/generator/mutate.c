@@ -125,7 +125,7 @@ static void insert_call(writer *w, text *to, const keel_op *op) {
  */
 static const keel_op *choose_neglected_op(writer *w) {
     const keel_op *chosen = choose_op(w);
-    for (uint64_t rivals = chance(w, 30) ? below(w, 40) : 0; rivals > 0; rivals--) {
+    for (uint64_t rivals = chance(w, 15) ? below(w, 60) : 0; rivals > 0; rivals--) {
         const keel_op *rival = choose_op(w);
         chosen = tally_of(rival)->accepted < tally_of(chosen)->accepted ? rival : chosen;
     }
@@ -252,7 +252,7 @@ static void edit(writer *w, text *to, const line *statement) {
         }
         do {
             insert_call(w, to, choose_neglected_op(w));
-        } while (chance(w, to->size < 400 ? 88 : 65));
+        } while (chance(w, to->size < 400 ? 88 : 78));
         put_line(to, statement);
     }
 }
@@ -284,7 +284,7 @@ static size_t drop_a_line(writer *w, uint8_t *data, size_t size, size_t max_size
 /* In a script that already has float64 gradients, most edits keep to what checks them. */
 static void follow_gradients(writer *w) {
     const variable *live = any_variable(w, KEEL_KIND_TENSOR, KEEL_ALL_DTYPES);
-    if (live != NULL && live->needs_gradient && live->dtype == KEEL_FLOAT64 && chance(w, 50)) {
+    if (live != NULL && live->needs_gradient && live->dtype == KEEL_FLOAT64 && chance(w, 30)) {
         w->mood = chance(w, 30) ? gradient_mood : graph_mood;
     }
 }
@@ -300,7 +300,7 @@ size_t mutate_script(uint8_t *data, size_t size, size_t max_size, unsigned seed)
     size = chance(&w, 5) ? 0 : size;
     (void)sandbox_open(&box, (const char *)data, size);
     size_t count = box.statements < MAX_STATEMENTS ? box.statements : MAX_STATEMENTS;
-    size_t place = chance(&w, 40) ? count : below(&w, count + 1);
+    size_t place = chance(&w, 50) ? count : below(&w, count + 1);
     line lines[MAX_STATEMENTS + 1];
     survey(&w, &box, (const char *)data, size, lines, count, place);
     lines[count] = (line){"", 0};

@@ -165,6 +165,22 @@ variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound)
     return made;
 }
 
+/* Every extreme value at once. A column and then a row give an elementwise op every pair. */
+static variable new_edges(writer *w, keel_dtype dtype) {
+    variable made = {.kind = KEEL_KIND_TENSOR, .dtype = dtype};
+    bool column = chance(w, has_first(w) && w->first.shape.rank == 1 ? 90 : 30);
+    made.shape = (shape){1 + column, {edge_count(dtype) - (has_first(w) && chance(w, 80)), 1}};
+    declare(w, &made);
+    put(w->out, "%s = paddle.to_tensor(", made.name);
+    put_edges(w->out, dtype, &made.shape);
+    put(w->out, ", dtype=\"%s\")\n", keel_dtype_name(dtype));
+    return made;
+}
+
+static bool wants_edges(writer *w, keel_dtype dtype) {
+    return keel_dtype_in(dtype, KEEL_NUMBERS) && chance(w, w->mood.special);
+}
+
 static uint32_t allowed_dtypes(writer *w, const keel_param *param) {
     uint32_t allowed = param->dtypes;
     if (allowed == 0 && (param->type == KEEL_PARAM_OPERAND || !has_first(w))) {
@@ -183,7 +199,11 @@ static int64_t choose_bound(writer *w, keel_dtype dtype, uint32_t allowed) {
 
 static variable first_tensor(writer *w, uint32_t allowed) {
     bool doubles = keel_dtype_in(KEEL_FLOAT64, allowed) && chance(w, w->mood.float64);
-    for (int tries = chance(w, 70) || chance(w, w->mood.graph) ? 3 : 0; tries > 0; tries--) {
+    keel_dtype dtype = choose_dtype(w, allowed);
+    if (wants_edges(w, dtype)) {
+        return new_edges(w, dtype);
+    }
+    for (int tries = chance(w, 60) || chance(w, w->mood.graph) ? 3 : 0; tries > 0; tries--) {
         const variable *live =
             any_variable(w, KEEL_KIND_TENSOR, doubles ? KEEL_ONLY(KEEL_FLOAT64) : allowed);
         if (live != NULL && (tries == 1 || !(live->is_leaf && w->op->in_place))) {
@@ -191,7 +211,6 @@ static variable first_tensor(writer *w, uint32_t allowed) {
         }
     }
     shape of = choose_shape(w);
-    keel_dtype dtype = choose_dtype(w, allowed);
     variable made = new_tensor(w, &of, dtype, choose_bound(w, dtype, allowed));
     /* A leaf that needs a gradient refuses to be written, and so do its views. */
     if (made.is_leaf && chance(w, w->op->in_place ? 85 : w->mood.graph)) {
@@ -213,6 +232,9 @@ static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape
         dtype = KEEL_INT64;
     } else if (!matches || chance(w, 12)) {
         dtype = choose_dtype(w, allowed);
+    }
+    if ((w->op->flags & KEEL_ELEMENTWISE) && wants_edges(w, dtype)) {
+        return new_edges(w, dtype);
     }
     for (int tries = 0; tries < 4; tries++) {
         const variable *live = any_variable(w, KEEL_KIND_TENSOR, KEEL_ONLY(dtype));

@@ -60,7 +60,8 @@ void writer_start(writer *w, uint64_t seed, sandbox *box) {
         {4, 6, 2, 25, 10, 8, 0, 2, 25, 10},    /* everyday */
         {4, 6, 2, 25, 10, 8, 3, 2, 25, 10},    /* the same, with a few special values */
         {35, 20, 2, 30, 20, 15, 5, 8, 30, 20}, /* edges of shapes */
-        {8, 8, 3, 20, 20, 15, 35, 25, 20, 15}, /* extremes */
+        {8, 8, 3, 20, 20, 15, 10, 30, 20, 15}, /* extreme arguments */
+        {1, 4, 1, 25, 5, 10, 60, 2, 10, 0},    /* extreme elements */
         {1, 1, 35, 30, 10, 25, 3, 2, 20, 15},  /* the loops' thresholds */
     };
     w->random = fuzz_mix(0, seed);

@@ -79,6 +79,10 @@ keel_dtype choose_dtype(writer *w, uint32_t allowed);
 void put_extreme_integer(writer *w, text *to);
 void put_number(writer *w, text *to, keel_dtype like);
 
+/* The first few of a dtype's extreme values, as a row or a column. */
+int64_t edge_count(keel_dtype dtype);
+void put_edges(text *to, keel_dtype dtype, const shape *of);
+
 /* Nested lists of numbers. If `bound` is positive they are indices below it. */
 void put_elements(writer *w, text *to, const shape *of, keel_dtype dtype, int64_t bound);
 

@@ -28,6 +28,9 @@ void count_check(void);
 
 /* state.c */
 
+/* Whether the tensor is broadcast along an axis. */
+bool repeats_elements(const tensor *x);
+
 /* Covers the arguments' values, layouts and aliasing, but not their graphs. */
 uint64_t call_fingerprint(keel_context *cx, const call *made);
 
@@ -44,6 +47,7 @@ typedef struct snapshot {
     uint64_t surroundings; /* files, random state and the arrays' lengths */
     keel_census live;
     char *target_bytes; /* the storage of the first argument, if the op may write it */
+    bool target_barred; /* the op must refuse to */
 } snapshot;
 
 void snapshot_take(snapshot *before, sandbox *box, const call *made);
@@ -81,7 +85,7 @@ keel_value call_with_faults(const snapshot *before, injection plan);
 /* copies.c */
 
 /* A new tensor with the same elements and LoD, copied by a plain loop. With `scramble` 0 it is
- * contiguous; other bits transpose it, reverse its axes and leave gaps. */
+ * contiguous; other bits transpose it, reverse axes and leave gaps between elements or rows. */
 tensor *plain_copy(keel_context *cx, const tensor *x, uint64_t scramble);
 
 void make_leaf(keel_context *cx, tensor *copy);
@@ -109,7 +113,7 @@ void check_one_element(sandbox *box, const call *original, keel_value result, ui
 /* The gap between 1 and the next number of a float dtype; 0 for any other. */
 double dtype_epsilon(keel_dtype dtype);
 
-void check_reference(keel_context *cx, const call *original, keel_value result);
+void check_reference(keel_context *cx, const call *made, const call *original, keel_value result);
 
 /* slopes.c */
 
@@ -201,6 +205,7 @@ void watch_after_call(graph_watch *watch, keel_context *cx, const call *made, ke
  * visit_variables. */
 uint64_t watched_variables(const graph_watch *watch, sandbox *box);
 
-void check_script_gradient(const char *text, size_t size, uint64_t variables);
+/* Those bits mean the same only in a run that has the same `refusals`. */
+void check_script_gradient(const char *text, size_t size, uint64_t refusals, uint64_t variables);
 
 #endif

@@ -15,14 +15,14 @@ tensor *plain_copy(keel_context *cx, const tensor *x, uint64_t scramble) {
     const keel_layout *from = &x->layout;
     keel_layout layout = *from;
     size_t size = keel_dtype_size(from->dtype);
-    int64_t span = from->count > 0 ? 1 + (int64_t)(scramble & 1) : 0;
+    int64_t span = from->count > 0 ? 1 + (scramble % 4 == 1) : 0;
     int64_t offset = 0;
     for (int i = 0; i < from->rank; i++) {
         int axis = scramble & 2 ? i : from->rank - 1 - i;
-        bool reversed = (scramble >> (2 + axis) & 1) != 0;
+        bool reversed = (scramble >> 2 & 1) && (scramble >> (4 + axis) & 1);
         layout.strides[axis] = reversed ? -span : span;
         offset += reversed ? span * (from->shape[axis] - 1) : 0;
-        span *= from->shape[axis];
+        span = span * from->shape[axis] + (span > 0 && (scramble >> 3 & 1));
     }
     storage *bytes = present(storage_new(cx, (size_t)span * size), cx);
     tensor *copy = present(tensor_view(cx, bytes, &layout, offset), cx);

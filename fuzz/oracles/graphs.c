@@ -136,6 +136,7 @@ uint64_t watched_variables(const graph_watch *watch, sandbox *box) {
 typedef struct replay {
     const char *text;
     size_t size;
+    uint64_t refusals;
     uint64_t variables;
     experiment *trial;
     keel_context *cx;
@@ -170,9 +171,8 @@ static void evaluate_script(void *user, experiment *trial) {
     box.user = &self;
     self.trial = trial;
     self.cx = box.cx;
-    for (size_t i = 0; i < box.statements; i++) {
-        (void)sandbox_step(&box, i);
-    }
+    sandbox_run(&box);
+    trial->spoiled |= box.refusals != self.refusals;
     /* A leaf that was overwritten or detached no longer stands for the input that was moved. */
     for (size_t i = 0; i < trial->input_count; i++) {
         const tensor *leaf = tensor_of(box.cx, trial->inputs[i].tensor);
@@ -184,6 +184,7 @@ static void evaluate_script(void *user, experiment *trial) {
     sandbox_close(&box);
 }
 
-void check_script_gradient(const char *text, size_t size, uint64_t variables) {
-    (void)compare_slopes(evaluate_script, &(replay){text, size, variables}, "whole script");
+void check_script_gradient(const char *text, size_t size, uint64_t refusals, uint64_t variables) {
+    (void)compare_slopes(evaluate_script, &(replay){text, size, refusals, variables},
+                         "whole script");
 }

@@ -2,6 +2,8 @@
  * value that is the same in every layout. */
 #include "oracles/checker.h"
 
+#include "core/array.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -128,11 +130,18 @@ static const struct formula {
 static void check_formula(const sample *s, const struct formula *formula) {
     const keel_layout *y = formula->binary != NULL ? s->y : s->x;
     const keel_layout *out = s->out;
-    if (y == NULL || y->dtype != s->x->dtype ||
-        (formula->dtypes != 0 && !keel_dtype_in(y->dtype, formula->dtypes))) {
+    keel_value number = argument(s->made, "y");
+    keel_layout small = {&number.integer, KEEL_INT64};
+    if (y == NULL && number.kind == KEEL_KIND_INT &&
+        number.integer >= (s->x->dtype == KEEL_UINT8 ? 0 : -100) && number.integer <= 100 &&
+        s->x->dtype != KEEL_BOOL) {
+        y = &small;
+    }
+    if (y == NULL || (y != &small && y->dtype != s->x->dtype) ||
+        (formula->dtypes != 0 && !keel_dtype_in(s->x->dtype, formula->dtypes))) {
         return;
     }
-    bool integers = !keel_dtype_in(y->dtype, KEEL_FLOATS);
+    bool integers = !keel_dtype_in(s->x->dtype, KEEL_FLOATS);
     for (int64_t i = 0; i < out->count; i++) {
         double a = fuzz_real(s->x, broadcast_position(s->x, s->x->rank, out, out->rank, i));
         double b = fuzz_real(y, broadcast_position(y, y->rank, out, out->rank, i));
@@ -260,25 +269,70 @@ static void check_matmul(const sample *s) {
     }
 }
 
-/* Where an op gives values and their indices along an axis, each index must select its value. */
-static void check_selection(sample *s, keel_value result) {
+/* Along the axis, values must be in order, with NaN above all numbers, and each index must select
+ * its value. Either may be missing. */
+static void check_order(const sample *s, const keel_layout *values, const keel_layout *indices,
+                        keel_value descending) {
+    const char *name = s->made->op->name;
+    const keel_layout *out = values != NULL ? values : indices;
     keel_value axis = argument(s->made, "axis");
-    const keel_layout *indices = layout_in(s->cx, result.items[1]);
     int64_t axes = reduced_axes(axis.kind == KEEL_KIND_NONE ? keel_int(-1) : axis, s->x->rank);
-    s->out = layout_in(s->cx, result.items[0]);
-    if (axes <= 0 || s->out->count == 0) {
+    if (axes <= 0 || out->count == 0 || descending.kind > KEEL_KIND_INT) {
         return;
     }
     int64_t extent = s->x->shape[__builtin_ctzll((uint64_t)axes)];
     int64_t lanes = s->x->count / extent;
-    for (int64_t i = 0; i < s->out->count; i++) {
-        int64_t position = reduced_position(s->out, axes, i % lanes, i / lanes);
-        int64_t index = (int64_t)fuzz_real(indices, position);
-        FUZZ_EXPECT(index >= 0 && index < extent, "an index is out of range: %s",
-                    s->made->op->name);
-        double value = fuzz_real(s->x, reduced_position(s->x, axes, i % lanes, index));
-        expect_element(s, position, value, finite_size(value), 0);
+    int64_t steps = out->count / lanes;
+    double previous = 0;
+    for (int64_t i = 0; i < out->count; i++) {
+        int64_t position = reduced_position(out, axes, i / steps, i % steps);
+        double value = fuzz_real(out, position);
+        if (indices != NULL) {
+            double index = fuzz_real(indices, position);
+            FUZZ_EXPECT(index >= 0 && index < (double)extent, "an index is out of range: %s", name);
+            double chosen =
+                fuzz_real(s->x, reduced_position(s->x, axes, i / steps, (int64_t)index));
+            FUZZ_EXPECT(values == NULL || chosen == value || (isnan(chosen) && isnan(value)),
+                        "an index does not select its value: %s", name);
+            value = chosen;
+        }
+        double higher = descending.integer != 0 ? previous : value;
+        double lower = descending.integer != 0 ? value : previous;
+        FUZZ_EXPECT(i % steps == 0 || isnan(higher) || lower <= higher,
+                    "values are out of order: %s: %g after %g", name, value, previous);
+        previous = value;
     }
+}
+
+/* Every list at one depth must be as long as that axis. */
+static void check_nesting(keel_value data, const keel_layout *out, int axis) {
+    bool fits = !value_is_number(data) || axis == out->rank;
+    if (value_is_sequence(data)) {
+        fits = axis < out->rank && (int64_t)data.count == out->shape[axis];
+    }
+    FUZZ_EXPECT(fits, "a ragged list was taken for a tensor");
+    for (size_t i = 0; value_is_sequence(data) && i < data.count; i++) {
+        check_nesting(data.items[i], out, axis + 1);
+    }
+}
+
+/* An array against a model of its length. */
+static void check_array(keel_context *cx, const call *made, const call *original,
+                        keel_value result) {
+    keel_value before = argument(original, "array");
+    if (before.kind != KEEL_KIND_ARRAY) {
+        return;
+    }
+    const keel_op *op = made->op;
+    size_t length = array_of(cx, before.array)->count;
+    size_t now = array_of(cx, argument(made, "array").array)->count;
+    bool right = now == length + (op == &keel_op_array_append);
+    if (op == &keel_op_array_move_to_list) {
+        right = now == 0 && result.count == length;
+    } else if (op == &keel_op_array_write) {
+        right = now == length || now == length + 1;
+    }
+    FUZZ_EXPECT(right, "an array has the wrong length: %s: %zu, from %zu", op->name, now, length);
 }
 
 /* The in-place form of an op answers to its name too. */
@@ -288,20 +342,29 @@ static bool is_named(const keel_op *op, const char *name) {
            (!op->in_place || op->name[length] == '_');
 }
 
-void check_reference(keel_context *cx, const call *original, keel_value result) {
+void check_reference(keel_context *cx, const call *made, const call *original, keel_value result) {
     const keel_op *op = original->op;
     sample s = {cx, original, layout_in(cx, argument(original, "x")),
                 layout_in(cx, argument(original, "y")), layout_in(cx, result)};
+    check_array(cx, made, original, result);
+    if (op == &keel_op_to_tensor) {
+        check_nesting(argument(original, "data"), s.out, 0);
+    }
     if (s.x == NULL || !keel_dtype_in(s.x->dtype, KEEL_COMPUTABLE)) {
         return;
     }
-    if (is_named(op, "topk")) {
-        check_selection(&s, result);
+    if (op == &keel_op_topk) {
+        keel_value largest = argument(original, "largest");
+        check_order(&s, layout_in(cx, result.items[0]), layout_in(cx, result.items[1]),
+                    largest.kind == KEEL_KIND_NONE ? keel_bool(true) : largest);
+    } else if (op == &keel_op_sort || op == &keel_op_argsort) {
+        check_order(&s, op == &keel_op_sort ? s.out : NULL, op == &keel_op_sort ? NULL : s.out,
+                    argument(original, "descending"));
     }
     if (s.out == NULL || s.out->count == 0 || s.out->count > MAX_WORK) {
         return;
     }
-    if (is_named(op, "matmul") || is_named(op, "bmm")) {
+    if (op == &keel_op_matmul || op == &keel_op_bmm) {
         check_matmul(&s);
     }
     for (size_t i = 0; i < COUNT_OF(formulas); i++) {

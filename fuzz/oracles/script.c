@@ -62,7 +62,7 @@ static verdict check_repeats(sandbox *box, const call *made, const call *origina
     check_twin(box, made, original, result, variety);
     if (succeeded(result)) {
         check_one_element(box, original, result, variety);
-        check_reference(cx, original, result);
+        check_reference(cx, made, original, result);
         if (has_float64_gradient(cx, arguments_of(original))) {
             found = check_gradient(box, original, variety >> 8);
             tally_of(made->op)->differentiated += has_float64_gradient(cx, result);
@@ -139,54 +139,37 @@ static keel_value check_call(sandbox *box, const call *made) {
     return result;
 }
 
-/* What became of a run: which statements were refused, and the variables at the end. */
-typedef struct outcome {
-    uint64_t hash;
-    bool met_budget;
-} outcome;
-
-static void note_step(outcome *run, const char *exception) {
-    run->hash = fuzz_mix(run->hash, exception != NULL);
-    run->met_budget |= exception != NULL && strcmp(exception, "MemoryError") == 0;
-}
-
 /* A snapshot does not show a graph. One that a failed call damaged shows in what comes later. */
-static void expect_as_without_failures(const char *text, size_t size, outcome injected) {
+static void expect_as_without_failures(const char *text, size_t size, uint64_t injected) {
     sandbox box;
-    outcome plain = {0};
     (void)sandbox_open(&box, text, size);
-    for (size_t i = 0; i < box.statements; i++) {
-        note_step(&plain, sandbox_step(&box, i));
-    }
-    FUZZ_EXPECT(injected.met_budget || plain.met_budget ||
-                    injected.hash == fuzz_mix(plain.hash, variables_fingerprint(&box)),
+    sandbox_run(&box);
+    FUZZ_EXPECT(box.met_budget || injected == fuzz_mix(box.refusals, variables_fingerprint(&box)),
                 "an injected failure changed the rest of the script");
     sandbox_close(&box);
 }
 
 static void run_checked(const char *text, size_t size, const injection *sweep) {
     checker self = {.sweep = sweep};
-    outcome run = {0};
+    uint64_t outcome = 0;
     uint64_t variables = 0;
     sandbox box;
     count_script();
     if (sandbox_open(&box, text, size)) {
         box.intercept = check_call;
         box.user = &self;
-        for (size_t i = 0; i < box.statements; i++) {
-            note_step(&run, sandbox_step(&box, i));
-        }
+        sandbox_run(&box);
         variables = watched_variables(&self.watch, &box);
         expect_still_dead(box.cx, &self.graves);
-        run.hash = self.injected ? fuzz_mix(run.hash, variables_fingerprint(&box)) : 0;
+        outcome = self.injected ? fuzz_mix(box.refusals, variables_fingerprint(&box)) : 0;
     }
     sandbox_close(&box);
 
-    if (self.injected) {
-        expect_as_without_failures(text, size, run);
+    if (self.injected && !box.met_budget) {
+        expect_as_without_failures(text, size, outcome);
     }
     if (variables != 0 && !has_passed(self.watch.trail)) {
-        check_script_gradient(text, size, variables);
+        check_script_gradient(text, size, box.refusals, variables);
         note_passed(self.watch.trail, VERDICT_UNKNOWN);
     }
 }

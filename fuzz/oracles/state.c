@@ -16,6 +16,14 @@ typedef struct tensor_state {
     bool stop_gradient;
 } tensor_state;
 
+bool repeats_elements(const tensor *x) {
+    bool repeats = false;
+    for (int axis = 0; axis < x->layout.rank; axis++) {
+        repeats |= x->layout.strides[axis] == 0 && x->layout.shape[axis] > 1;
+    }
+    return repeats && x->layout.count > 0;
+}
+
 static uint64_t hash_bytes(const tensor *x) {
     return fuzz_hash(0, x->storage->data, x->storage->size);
 }
@@ -124,7 +132,10 @@ void snapshot_take(snapshot *before, sandbox *box, const call *made) {
                          .live = keel_live(box->cx)};
     visit_arguments(box->cx, made, note_tensor, before);
     if (made->op->in_place && before->count > 0 && call_param(made, 0) == made->op->params) {
-        const storage *target = before->tensors[0].storage;
+        const tensor *x = before->tensors[0].x;
+        const storage *target = x->storage;
+        before->target_barred = (before->tensors[0].settled && graph_is_leaf(graph_edge(x))) ||
+                                (repeats_elements(x) && !(made->op->flags & KEEL_RESHAPES));
         before->target_bytes = fuzz_allocate(target->size, 1);
         if (target->size > 0) {
             memcpy(before->target_bytes, target->data, target->size);
@@ -150,6 +161,7 @@ static void expect_well_formed(void *user, tensor *x) {
     __int128 count = 1;
     __int128 lowest = tensor_offset(x);
     __int128 highest = lowest;
+    __int128 bytes = (__int128)keel_dtype_size(layout->dtype); /* were no extent zero */
     bool contiguous = true;
     FUZZ_EXPECT(layout->rank >= 0 && layout->rank <= KEEL_MAX_RANK, "a bad rank: after %s", name);
     for (int axis = layout->rank - 1; axis >= 0; axis--) {
@@ -157,7 +169,8 @@ static void expect_well_formed(void *user, tensor *x) {
         __int128 reach = (__int128)(extent - 1) * layout->strides[axis];
         contiguous = contiguous && (extent == 1 || layout->strides[axis] == count);
         count *= extent;
-        FUZZ_EXPECT(extent >= 0 && count <= INT64_MAX, "an impossible shape: after %s", name);
+        bytes *= max_i64(extent, 1);
+        FUZZ_EXPECT(extent >= 0 && bytes <= INT64_MAX, "an impossible shape: after %s", name);
         *(reach < 0 ? &lowest : &highest) += reach;
     }
     FUZZ_EXPECT(count == layout->count && (count == 0 || contiguous == layout->contiguous),
@@ -234,6 +247,10 @@ void expect_state(const snapshot *before, keel_value result) {
     }
     visit_tensors(box->cx, result, expect_well_formed, name);
     if (before->target_bytes != NULL) {
+        FUZZ_EXPECT(!before->target_barred,
+                    "a leaf that needs a gradient, or a tensor that overlaps itself, was written "
+                    "in place: %s",
+                    name);
         expect_only_target_written(before);
     }
 }

@@ -18,10 +18,7 @@ static void note_layout(void *user, tensor *x) {
     survey *seen = user;
     seen->strided |= !x->layout.contiguous;
     seen->aliased |= seen->first != NULL && seen->first->storage == x->storage;
-    seen->guarded |= graph_tracks(x) || x->storage->read_only;
-    for (int axis = 0; axis < x->layout.rank; axis++) {
-        seen->guarded |= x->layout.strides[axis] == 0 && x->layout.shape[axis] > 1;
-    }
+    seen->guarded |= graph_tracks(x) || x->storage->read_only || repeats_elements(x);
     seen->first = seen->first != NULL ? seen->first : x;
 }
 
