@@ -31,7 +31,7 @@ typedef struct twins {
     memory_files *python_files;
     PyObject *globals;
     PyObject *variables;
-    const keel_op *refusing; /* the op that failed in this statement, or NULL */
+    bool op_failed; /* in this statement, so it will in Python too */
 } twins;
 
 /* For what the harness itself asks of Python. */
@@ -212,10 +212,21 @@ static void consult(const char *oracle, PyObject *variables) {
     Py_DECREF(Py_None);
 }
 
+/* Python gives these operands of an operator their own turn: `x == capsule` is false, and
+ * `"%s" % x` is text. */
+static bool is_left_to_python(const keel_op *op, const keel_value *args, size_t count) {
+    bool compares = op == &keel_op_equal || op == &keel_op_not_equal;
+    return count == 2 &&
+           ((compares && (args[0].kind == KEEL_KIND_OBJECT || args[1].kind == KEEL_KIND_OBJECT)) ||
+            (op == &keel_op_remainder &&
+             (args[0].kind == KEEL_KIND_STRING || args[0].kind == KEEL_KIND_BYTES)));
+}
+
 static keel_value watch_call(void *user, keel_context *cx, const keel_op *op,
                              const keel_value *args, size_t count, const char *const *names) {
     keel_value result = keel_call(cx, op, args, count, names);
-    ((twins *)user)->refusing = keel_check(result) == KEEL_OK ? NULL : op;
+    ((twins *)user)->op_failed =
+        keel_check(result) != KEEL_OK && !is_left_to_python(op, args, count);
     return result;
 }
 
@@ -251,12 +262,12 @@ static bool step(twins *t, size_t index, const char *line) {
     const keel_statement *about = keel_script_statement(cx, t->script, index);
     uint64_t random = cx->random;
     const char *expected = NULL;
-    t->refusing = NULL;
+    t->op_failed = false;
     use_files(t->c_files, about);
     keel_status status = keel_run_step(cx, t->run, index, &expected);
     expected = status == KEEL_OK ? "nothing" : expected;
     if (status == KEEL_ERROR_MEMORY ||
-        !(status == KEEL_OK || t->refusing != NULL || is(expected, "NameError") ||
+        !(status == KEEL_OK || t->op_failed || is(expected, "NameError") ||
           is(expected, "AssertionError"))) {
         return false;
     }
