@@ -71,14 +71,14 @@ keel_status cursor_require(cursor *c, uint64_t size) {
     return KEEL_OK;
 }
 
-/* Some of the stored bytes that are not consumed yet: two or more, unless fewer are left. */
+/* Some of the stored bytes that are not consumed yet. */
 static keel_status peek_stored(cursor *c, const uint8_t **bytes, size_t *available) {
     uint64_t left = c->bytes->stored_size - c->consumed;
     *bytes = c->bytes->memory != NULL ? c->bytes->memory + c->consumed : NULL;
     *available = left;
     if (left > 0 && c->bytes->memory == NULL) {
-        TRY(reader_peek(c->reader, c->bytes->file, c->bytes->offset + c->consumed, left > 1 ? 2 : 1,
-                        bytes, available));
+        TRY(reader_peek(c->reader, c->bytes->file, c->bytes->offset + c->consumed, 1, bytes,
+                        available));
         *available = *available < left ? *available : left;
     }
     return KEEL_OK;
@@ -108,32 +108,38 @@ static keel_status inflate_some(cursor *c, uint8_t *to, size_t size, size_t *don
     return KEEL_OK;
 }
 
+/* The character that ends with `byte`. Only 0xc2 and 0xc3 lead to one below 256. */
+static inline uint8_t latin1_byte(uint8_t before, uint8_t byte, uint8_t *invalid) {
+    bool continues = (byte & 0xc0) == 0x80;
+    *invalid |= (continues != (before >= 0xc0)) | ((byte >= 0xc0) & ((byte & 0xfe) != 0xc2));
+    return before == 0xc3 ? byte | 0x40 : byte;
+}
+
+/* Without branches, since which bytes of a float are 0x80 or more cannot be predicted. */
 static keel_status decode_latin1(cursor *c, uint8_t *to, size_t size, size_t *done) {
-    for (*done = 0; *done < size && c->consumed < c->bytes->stored_size;) {
+    uint8_t before = 0;
+    uint8_t invalid = 0;
+    size_t out = 0;
+    while (out < size && c->consumed < c->bytes->stored_size) {
         const uint8_t *from = NULL;
-        size_t available = 0;
-        TRY(peek_stored(c, &from, &available));
-        size_t at = 0;
-        size_t out = *done;
-        unsigned invalid = 0;
-        /* Without branches: which bytes of a float are 0x80 or more cannot be predicted. */
-        while (at + 1 < available && out < size) {
-            unsigned lead = from[at];
-            unsigned next = from[at + 1];
-            unsigned wide = lead >> 7;
-            invalid |= -wide & (((lead & 0xfe) ^ 0xc2) | ((next & 0xc0) ^ 0x80));
-            to[out++] = (uint8_t)(lead ^ (-wide & (lead ^ (lead << 6 | (next & 0x3f)))));
-            at += 1 + wide;
+        size_t count = 0;
+        TRY(peek_stored(c, &from, &count));
+        uint8_t decoded[512];
+        count = (size_t)min_i64(min_i64((int64_t)count, sizeof decoded), (int64_t)(size - out));
+        decoded[0] = latin1_byte(before, from[0], &invalid);
+        for (size_t i = 1; i < count; i++) {
+            decoded[i] = latin1_byte(from[i - 1], from[i], &invalid);
         }
-        if (available == 1) {
-            invalid = from[0] >> 7;
-            to[out++] = from[at++];
+        for (size_t i = 0; i < count; i++) {
+            to[out] = decoded[i];
+            out += from[i] < 0xc0;
         }
-        if (invalid != 0) {
-            return cursor_refuse(c, "pickled bytes hold a character that is not a byte");
-        }
-        c->consumed += at;
-        *done = out;
+        before = from[count - 1];
+        c->consumed += count;
+    }
+    *done = out;
+    if (invalid != 0 || before >= 0xc0) {
+        return cursor_refuse(c, "pickled bytes hold a character that is not a byte");
     }
     return KEEL_OK;
 }

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { LONGEST_EAGER_TEXT = 255, SMALL_INTS = 256, MAX_MARKS = 4 * KEEL_MAX_DEPTH };
+enum { LONGEST_EAGER_TEXT = 255, RECENT = 251, SHORT_TUPLE = 4, MAX_MARKS = 4 * KEEL_MAX_DEPTH };
 
 typedef struct machine {
     unpickler *u;
@@ -24,8 +24,9 @@ typedef struct machine {
     node **memo; /* NULL where nothing was put */
     size_t memo_size, memo_capacity, memo_entries;
 
-    /* Leaves that recur in every tensor are made once. */
-    node *none, *truths[2], *small_ints[SMALL_INTS];
+    /* The same numbers and short tuples recur in tensor after tensor, so the recent ones are
+     * shared rather than made again. */
+    node *recent_leaves[RECENT], *recent_tuples[RECENT];
 } machine;
 
 static keel_status push(machine *m, node *value) {
@@ -42,22 +43,15 @@ static keel_status push(machine *m, node *value) {
     return KEEL_OK;
 }
 
-static keel_status push_new(machine *m, node value) {
-    node *made = NULL;
-    TRY(node_new(m->memory, value, &made));
-    return push(m, made);
+static keel_status push_leaf(machine *m, node_kind kind, int64_t bits) {
+    node **recent = &m->recent_leaves[((uint64_t)bits * 4 + kind) % RECENT];
+    if (!node_is(*recent, kind) || (*recent)->integer != bits) {
+        TRY(node_new(m->memory, (node){kind, .integer = bits}, recent));
+    }
+    return push(m, *recent);
 }
 
-static keel_status push_shared(machine *m, node **shared, node value) {
-    TRY(*shared == NULL ? node_new(m->memory, value, shared) : KEEL_OK);
-    return push(m, *shared);
-}
-
-static keel_status push_int(machine *m, int64_t integer) {
-    node value = {NODE_INT, .integer = integer};
-    return integer >= 0 && integer < SMALL_INTS ? push_shared(m, &m->small_ints[integer], value)
-                                                : push_new(m, value);
-}
+static keel_status push_int(machine *m, int64_t integer) { return push_leaf(m, NODE_INT, integer); }
 
 static keel_status need(machine *m, size_t count) {
     if (m->count - m->floor < count) {
@@ -103,12 +97,30 @@ static keel_status drop(machine *m, size_t count) {
     return pop_items(m, &count, &items);
 }
 
+/* The place of the tuple of these very items; it is NULL if there is none yet. */
+static node **find_recent(machine *m, node *const *items, size_t count) {
+    uint64_t hash = count;
+    for (size_t i = 0; i < count; i++) {
+        hash =
+            hash * 31 + (items[i]->kind == NODE_INT ? (uint64_t)items[i]->integer : items[i]->kind);
+    }
+    node **recent = &m->recent_tuples[hash % RECENT];
+    bool same = *recent != NULL && (*recent)->count == count;
+    for (size_t i = 0; same && i < count; i++) {
+        same = (*recent)->items[i] == items[i];
+    }
+    *recent = same ? *recent : NULL;
+    return recent;
+}
+
 static keel_status collect(machine *m, node_kind kind, size_t count) {
     node **items = NULL;
     node *made = NULL;
     TRY(pop_items(m, &count, &items));
-    TRY(node_items(m->memory, kind, items, count, &made));
-    return push(m, made);
+    node **recent =
+        kind == NODE_TUPLE && count <= SHORT_TUPLE ? find_recent(m, items, count) : &made;
+    TRY(*recent == NULL ? node_items(m->memory, kind, items, count, recent) : KEEL_OK);
+    return push(m, *recent);
 }
 
 static keel_status extend(machine *m, node_kind kind, size_t count) {
@@ -220,7 +232,8 @@ static keel_status read_string(machine *m, node_kind kind, uint64_t size, bool p
     }
     *where = (span){m->at.bytes, m->at.position, size, python2};
     TRY(cursor_skip(&m->at, size));
-    return push_new(m, (node){NODE_SPAN, .detail = kind, .span = where});
+    TRY(node_new(m->memory, (node){NODE_SPAN, .detail = kind, .span = where}, &made));
+    return push(m, made);
 }
 
 static keel_status remember(machine *m, uint64_t index) {
@@ -326,11 +339,10 @@ static keel_status step(machine *m, uint8_t opcode, uint64_t argument) {
         return push(m, m->stack[m->count - 1]);
 
     case PICKLE_NONE:
-        return push_shared(m, &m->none, (node){NODE_NONE});
+        return push_leaf(m, NODE_NONE, 0);
     case PICKLE_NEWFALSE:
     case PICKLE_NEWTRUE:
-        return push_shared(m, &m->truths[opcode == PICKLE_NEWTRUE],
-                           (node){NODE_BOOL, .integer = opcode == PICKLE_NEWTRUE});
+        return push_leaf(m, NODE_BOOL, opcode == PICKLE_NEWTRUE);
     case PICKLE_BININT1:
     case PICKLE_BININT2:
         return push_int(m, (int64_t)argument);
@@ -341,7 +353,7 @@ static keel_status step(machine *m, uint8_t opcode, uint64_t argument) {
     case PICKLE_INT:
         return read_decimal(m);
     case PICKLE_BINFLOAT:
-        return push_new(m, (node){NODE_FLOAT, .integer = (int64_t)__builtin_bswap64(argument)});
+        return push_leaf(m, NODE_FLOAT, (int64_t)__builtin_bswap64(argument));
     case PICKLE_SHORT_BINSTRING:
     case PICKLE_BINSTRING:
         return read_string(m, NODE_STRING, argument, true);
