@@ -121,10 +121,14 @@ static void insert_call(writer *w, text *to, const keel_op *op) {
     }
 }
 
-/* Blind guesses at a particular op, such as a convolution, mostly fail, so it needs more of them.
- */
+/* Half the table is elementwise and shares one loop, so it needs fewer guesses. A particular op,
+ * such as a convolution, refuses most, so it needs more. */
 static const keel_op *choose_neglected_op(writer *w) {
     const keel_op *chosen = choose_op(w);
+    if ((chosen->flags & KEEL_ELEMENTWISE) && w->mood.special < 50 && w->mood.graph < 50 &&
+        chance(w, 60)) {
+        chosen = choose_op(w);
+    }
     for (uint64_t rivals = chance(w, 15) ? below(w, 60) : 0; rivals > 0; rivals--) {
         const keel_op *rival = choose_op(w);
         chosen = tally_of(rival)->accepted < tally_of(chosen)->accepted ? rival : chosen;
@@ -189,10 +193,16 @@ static void change_word(writer *w, text *to, const line *statement) {
         }
     }
     put_bytes(to, statement->data, chosen);
+    size_t rest = chosen + chosen_size;
     if (chosen_size > 0) {
         put_replacement(w, to, statement->data + chosen, chosen_size);
+        /* The old word stays too, which makes its list longer. */
+        if (rest < size && strchr(",]", statement->data[rest]) != NULL && chosen > 0 &&
+            strchr("[ ", statement->data[chosen - 1]) != NULL && chance(w, 25)) {
+            put(to, ", ");
+            rest = chosen;
+        }
     }
-    size_t rest = chosen + chosen_size;
     put_line(to, &(line){statement->data + rest, statement->size - rest});
 }
 

@@ -104,8 +104,8 @@ bool can_repeat(keel_context *cx, const call *made);
 /* The oracles below are given the arguments as they were before the call. */
 
 /* twins.c. `variety` picks among layouts, instruction sets and positions. */
-void check_twin(sandbox *box, const call *made, const call *original, keel_value result,
-                uint64_t variety);
+void check_twins(sandbox *box, const call *made, const call *original, keel_value result,
+                 uint64_t variety);
 void check_one_element(sandbox *box, const call *original, keel_value result, uint64_t variety);
 
 /* references.c */

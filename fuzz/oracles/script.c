@@ -59,7 +59,7 @@ static verdict check_repeats(sandbox *box, const call *made, const call *origina
     keel_scope scope = keel_scope_open(cx);
     verdict found = VERDICT_UNKNOWN;
     cx->random = random_before;
-    check_twin(box, made, original, result, variety);
+    check_twins(box, made, original, result, variety);
     if (succeeded(result)) {
         check_one_element(box, original, result, variety);
         check_reference(cx, made, original, result);

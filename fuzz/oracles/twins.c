@@ -7,7 +7,6 @@
 
 typedef struct survey {
     const tensor *first;
-    bool strided;
     bool aliased;     /* an operand shares the first one's storage */
     bool guarded;     /* one may refuse a change that its copy would not */
     double magnitude; /* bounds any sum of products of the operands' elements */
@@ -16,7 +15,6 @@ typedef struct survey {
 
 static void note_layout(void *user, tensor *x) {
     survey *seen = user;
-    seen->strided |= !x->layout.contiguous;
     seen->aliased |= seen->first != NULL && seen->first->storage == x->storage;
     seen->guarded |= graph_tracks(x) || x->storage->read_only || repeats_elements(x);
     seen->first = seen->first != NULL ? seen->first : x;
@@ -80,21 +78,16 @@ static keel_value call_elsewhere(sandbox *box, const call *twin, keel_isa isa, i
     return result;
 }
 
-void check_twin(sandbox *box, const call *made, const call *original, keel_value result,
-                uint64_t variety) {
+static void check_twin(sandbox *box, const call *made, const call *original, keel_value result,
+                       bool scrambled, bool aliased, uint64_t variety) {
     keel_context *cx = box->cx;
     const keel_op *op = made->op;
     keel_status status = keel_check(result);
-    survey seen = {0};
-    visit_arguments(cx, made, note_layout, &seen);
-    if (status != KEEL_OK && seen.guarded && changes_things(op)) {
-        return;
-    }
-    uint64_t scramble = seen.strided || seen.aliased || variety % 4 == 0 ? 0 : variety >> 16;
+    uint64_t scramble = scrambled ? variety >> 16 : 0;
     call twin =
         substitute_tensors(cx, original, twin_of, &(twinning){scramble, !changes_things(op)});
     keel_isa isa = (keel_isa)min_i64(KEEL_ISA_BASELINE + (int64_t)((variety >> 4) % 3), cx->isa);
-    keel_value other = call_elsewhere(box, &twin, isa, (variety >> 2) % 4 == 0 ? 3 : 1);
+    keel_value other = call_elsewhere(box, &twin, isa, (variety >> 1) % 8 == 0 ? 3 : 1);
     FUZZ_EXPECT(keel_check(other) == status || keel_check(other) == KEEL_ERROR_MEMORY,
                 "a call is refused in one layout and not in another: %s: %s", op->name,
                 keel_error(cx));
@@ -103,12 +96,30 @@ void check_twin(sandbox *box, const call *made, const call *original, keel_value
     }
     double tolerance = tolerance_for(cx, original, result, isa);
     const char *difference = fuzz_difference(cx, result, other, tolerance);
-    if (difference == NULL && (op->flags & KEEL_MUTATES) && made->count > 0 && !seen.aliased) {
+    if (difference == NULL && (op->flags & KEEL_MUTATES) && made->count > 0 && !aliased) {
         difference = fuzz_difference(cx, made->args[0], twin.args[0], tolerance);
     }
     FUZZ_EXPECT(difference == NULL,
                 "a result depends on layout, aliasing, instruction set or threads: %s: %s",
                 op->name, difference);
+}
+
+void check_twins(sandbox *box, const call *made, const call *original, keel_value result,
+                 uint64_t variety) {
+    uint64_t random = box->cx->random;
+    survey seen = {0};
+    visit_arguments(box->cx, made, note_layout, &seen);
+    /* A copy would accept some changes that its original must refuse. */
+    if (!succeeded(result) && seen.guarded && changes_things(made->op)) {
+        return;
+    }
+    /* One is contiguous. Where an op has more than the shared loop, layouts matter more. */
+    int count = seen.first == NULL ? 1 : made->op->flags & KEEL_ELEMENTWISE ? 2 : 4;
+    for (int i = 0; i < count; i++) {
+        box->cx->random = random;
+        check_twin(box, made, original, result, i > 0, seen.aliased,
+                   fuzz_mix(variety, (uint64_t)i));
+    }
 }
 
 typedef struct position {
