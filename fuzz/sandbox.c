@@ -137,7 +137,6 @@ static keel_value host_call(void *user, keel_context *cx, const keel_op *op, con
 bool sandbox_open(sandbox *box, const char *text, size_t size) {
     *box = (sandbox){.files = memory_files_create()};
     keel_context *cx = box->cx = fuzz_context(&box->memory, 0);
-    keel_set_memory_budget(cx, SIZE_LIMIT);
     keel_set_io(cx, memory_files_io(box->files));
     FUZZ_EXPECT(register_sample_op(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
     box->first_foreign_op = keel_op_count(cx);
@@ -148,6 +147,7 @@ bool sandbox_open(sandbox *box, const char *text, size_t size) {
     if (keel_check(box->run) != KEEL_OK) {
         return false;
     }
+    keel_set_memory_budget(cx, cx->bytes + SIZE_LIMIT);
     while (keel_script_statement(cx, box->script, box->statements) != NULL) {
         box->statements++;
     }

@@ -248,7 +248,7 @@ static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape
     return new_tensor(w, &of, dtype, choose_bound(w, dtype, allowed));
 }
 
-/* The variable, or a view of it. Only the first operand's view may have another shape. */
+/* The variable, or a rearrangement of it. Only the first operand's may have another shape. */
 static void put_operand(writer *w, text *to, variable *x) {
     shape *of = &x->shape;
     put(to, "%s", x->name);
