@@ -83,12 +83,14 @@ static void append_call(writer *w, text *script, const keel_op *op, bool lenient
 }
 
 /* Two ops may share a name, as a property and its setter do. */
-static const keel_op *op_named(writer *w, const char *name) {
+static const keel_op *requested_op(writer *w, const script_request *request) {
     const keel_op *chosen = NULL;
     uint64_t seen = 0;
     for (size_t i = 0; i < keel_op_count(w->box->cx); i++) {
         const keel_op *op = keel_op_at(w->box->cx, i);
-        if (strcmp(op->name, name) == 0 && can_write(w, op) && below(w, ++seen) == 0) {
+        if (strcmp(op->name, request->op) == 0 &&
+            (request->places == 0 || request->places == op->places) && can_write(w, op) &&
+            below(w, ++seen) == 0) {
             chosen = op;
         }
     }
@@ -109,7 +111,7 @@ char *generate_script(const script_request *request) {
         (void)run_start_of(&box, &script, script.size);
         writer_observe(&w);
         bool requested = left == 1 && request->op != NULL;
-        const keel_op *op = requested ? op_named(&w, request->op) : choose_op(&w);
+        const keel_op *op = requested ? requested_op(&w, request) : choose_op(&w);
         if (left == 1 && !requested && chance(&w, w.mood.gradients)) {
             op = &keel_op_backward;
         }

@@ -28,6 +28,7 @@ typedef struct script_request {
     uint64_t seed;
     size_t calls;     /* how many ops to choose; their operands take statements too */
     const char *op;   /* the name of the last op, or NULL */
+    uint32_t places;  /* its own, if the name is not enough; or 0 */
     const mood *mood; /* or NULL for one that the seed picks */
     bool insistent;   /* keeps no refused call */
     bool paddle_only; /* leaves out what has no eager spelling in Paddle */

@@ -127,21 +127,27 @@ static const struct formula {
     {"subtract", NULL, difference_of},
 };
 
+/* A small integer is the same number in every dtype that it can be promoted to. */
+static bool is_small_integer(keel_value number, keel_dtype dtype) {
+    return number.kind == KEEL_KIND_INT && dtype != KEEL_BOOL && number.integer <= 100 &&
+           number.integer >= (dtype == KEEL_UINT8 ? 0 : -100);
+}
+
 static void check_formula(const sample *s, const struct formula *formula) {
+    keel_dtype dtype = s->x->dtype;
     const keel_layout *y = formula->binary != NULL ? s->y : s->x;
     const keel_layout *out = s->out;
     keel_value number = argument(s->made, "y");
     keel_layout small = {&number.integer, KEEL_INT64};
-    if (y == NULL && number.kind == KEEL_KIND_INT &&
-        number.integer >= (s->x->dtype == KEEL_UINT8 ? 0 : -100) && number.integer <= 100 &&
-        s->x->dtype != KEEL_BOOL) {
+    if (is_small_integer(number, dtype)) {
         y = &small;
-    }
-    if (y == NULL || (y != &small && y->dtype != s->x->dtype) ||
-        (formula->dtypes != 0 && !keel_dtype_in(s->x->dtype, formula->dtypes))) {
+    } else if (y == NULL || y->dtype != dtype) {
         return;
     }
-    bool integers = !keel_dtype_in(s->x->dtype, KEEL_FLOATS);
+    if (formula->dtypes != 0 && !keel_dtype_in(dtype, formula->dtypes)) {
+        return;
+    }
+    bool integers = !keel_dtype_in(dtype, KEEL_FLOATS);
     for (int64_t i = 0; i < out->count; i++) {
         double a = fuzz_real(s->x, broadcast_position(s->x, s->x->rank, out, out->rank, i));
         double b = fuzz_real(y, broadcast_position(y, y->rank, out, out->rank, i));

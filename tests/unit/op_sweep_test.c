@@ -26,7 +26,8 @@ static void show_script(int signal_number) {
 static void run_generated(const keel_op *op, const mood *kind, uint64_t seed,
                           void (*run)(const char *text, size_t size)) {
     seed = fuzz_hash(seed, op->name, strlen(op->name));
-    script = generate_script(&(script_request){seed, 1, op->name, kind, kind->wild == 0});
+    script =
+        generate_script(&(script_request){seed, 1, op->name, op->places, kind, kind->wild == 0});
     run(script, strlen(script));
     free(script);
     script = NULL;
@@ -49,10 +50,8 @@ static void check_gradients(void *misses, const keel_op *op) {
     static const mood smooth = {.broadcast = 25, .aliased = 10, .gradients = 90, .float64 = 100};
     const op_tally *counts = tally_of(op);
     bool applies = op->grad != NULL && (op->dtypes == 0 || keel_dtype_in(KEEL_FLOAT64, op->dtypes));
-    for (uint64_t seed = 0; seed < 8 || (applies && counts->gradients_checked[1] < 3); seed++) {
-        if (seed == MAX_TRIES) {
-            break;
-        }
+    for (uint64_t seed = 0; seed < (applies && counts->gradients_checked[1] < 3 ? MAX_TRIES : 8);
+         seed++) {
         run_generated(op, &smooth, seed, check_script);
         applies = applies || counts->differentiated > 0;
     }
@@ -90,7 +89,8 @@ static void awkward_arguments(void **state) {
 static void sweep_failures(void *misses, const keel_op *op) {
     static const mood varied = {.broadcast = 25, .strided = 25, .gradients = 60};
     uint64_t accepted = tally_of(op)->accepted;
-    for (uint64_t seed = 0; seed < 3; seed++) {
+    /* Three calls, each of which a sweep makes four times. */
+    for (uint64_t seed = 0; seed < MAX_TRIES && tally_of(op)->accepted < accepted + 12; seed++) {
         run_generated(op, &varied, seed, sweep_script);
     }
     expect(misses, op, tally_of(op)->accepted > accepted, "no swept call was accepted");
