@@ -8,10 +8,11 @@
 
 #include <stdio.h>
 
-/* A name from a file never leads out of the folder. */
+/* A name from a file never leads out of the folder, nor to one file in ever more ways. */
 static keel_status path_join(reader *r, const char *folder, const node *name,
                              char path[KEEL_PATH_SIZE]) {
-    if (name->count == 0 || strlen(name->text) != name->count || path_climbs(name->text)) {
+    if (name->count == 0 || strlen(name->text) != name->count || path_climbs(name->text) ||
+        strstr(name->text, "//") != NULL || strstr(name->text, "/./") != NULL) {
         return reader_refuse(r, NO_OFFSET, "'%.*s' is not the name of a file in the model's folder",
                              NAME_ARGUMENTS(name));
     }
@@ -55,8 +56,7 @@ static keel_status read_shard(reader *r, const char *folder, const node *promise
         return reader_refuse(r, NO_OFFSET, "a shard must hold a dict of tensors");
     }
     node *held = NULL;
-    const node *repeated = NULL;
-    TRY(dict_sorted(&r->memory, shard->root, &held, &repeated));
+    TRY(reader_sort(r, shard->root, &held));
     for (size_t i = 1; i < promised->count; i += 2) {
         if (dict_search(held, promised->items[i]) == NULL) {
             r->subject = promised->items[i];
@@ -97,7 +97,6 @@ keel_status shards_read(reader *r, const char *path, const node *weight_map, con
             end += 2;
         }
         contents shard;
-        const node *repeated = NULL;
         r->path = path;
         TRY(read_shard(r, folder,
                        &(node){NODE_DICT, .count = end - start, .items = by_file->items + start},
@@ -107,8 +106,7 @@ keel_status shards_read(reader *r, const char *path, const node *weight_map, con
                                   : node_append(&r->memory, found->members, shard.members->items,
                                                 shard.members->count));
         TRY(merge_metadata(r, file, shard.metadata, first_metadata, found->metadata));
-        TRY(start > 0 ? KEEL_OK
-                      : dict_sorted(&r->memory, found->metadata, &first_metadata, &repeated));
+        TRY(start == 0 ? reader_sort(r, found->metadata, &first_metadata) : KEEL_OK);
         found->format = shard.format;
     }
     r->path = path;

@@ -92,7 +92,7 @@ static int create_draft(output *out, const keel_file_info *like) {
 }
 
 keel_status output_start(output *out, keel_context *cx, const char *path, bool overwrite) {
-    *out = (output){cx, io_of(cx), path};
+    *out = (output){cx, io_of(cx), path, overwrite};
     keel_file_info info = {KEEL_FILE_MISSING};
     TRY(note(out, find_target(out, &info)));
     if (info.kind == KEEL_FILE_SPECIAL) {
@@ -142,16 +142,16 @@ void output_patch(output *out, uint64_t position, size_t size, uint64_t number) 
     }
 }
 
-static keel_status commit(output *out, bool overwrite) {
+static keel_status commit(output *out) {
     flush(out);
     TRY(out->status);
     TRY(note(out, out->io->sync(out->io->user, out->descriptor)));
-    return note(out, out->io->rename(out->io->user, out->draft, out->target, overwrite));
+    return note(out, out->io->rename(out->io->user, out->draft, out->target, out->overwrite));
 }
 
-keel_status output_finish(output *out, keel_status status, bool overwrite) {
+keel_status output_finish(output *out, keel_status status) {
     if (status == KEEL_OK) {
-        status = commit(out, overwrite);
+        status = commit(out);
     }
     if (out->drafted) {
         out->io->close(out->io->user, out->descriptor);

@@ -12,6 +12,7 @@ typedef struct output {
     keel_context *cx;
     const keel_io *io;
     const char *path;
+    bool overwrite;
     keel_status status;
     uint64_t position;
 
@@ -29,7 +30,7 @@ KEEL_MUST_USE keel_status output_start(output *out, keel_context *cx, const char
                                        bool overwrite);
 
 /* Puts the file in place if `status` and every write were fine. Otherwise it leaves no trace. */
-KEEL_MUST_USE keel_status output_finish(output *out, keel_status status, bool overwrite);
+KEEL_MUST_USE keel_status output_finish(output *out, keel_status status);
 
 void output_write(output *out, const void *data, size_t size);
 void output_text(output *out, const char *text);

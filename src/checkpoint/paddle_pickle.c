@@ -48,12 +48,8 @@ static keel_status join_split_arrays(unpickler *u, node *root, const node *split
     arena *memory = &u->reader->memory;
     node *by_key = NULL;
     node *joined = NULL;
-    TRY(node_items(memory, NODE_DICT, NULL, 0, &by_key));
-    for (size_t i = 0; i < root->count; i += 2) {
-        TRY(node_append(memory, by_key, root->items + i,
-                        root->items[i]->kind == NODE_STRING ? 2 : 0));
-    }
-    if (dict_sort(by_key) != NULL || !node_has_string_keys(splits)) {
+    TRY(reader_sort(u->reader, root, &by_key));
+    if (!node_has_string_keys(splits)) {
         return pickle_refuse(u, "the table of split arrays is damaged");
     }
     TRY(node_items(memory, NODE_DICT, splits->items, splits->count, &joined));

@@ -172,7 +172,8 @@ keel_status reader_peek(reader *r, input_file *file, uint64_t offset, size_t siz
     if (r->window_file != file || offset < r->window_offset ||
         offset + size > r->window_offset + r->window_size) {
         size_t capacity = window_capacity(r->cx);
-        if (r->window == NULL && (r->window = arena_allocate(&r->memory, capacity, 1)) == NULL) {
+        r->window = r->window != NULL ? r->window : arena_allocate(&r->memory, capacity, 1);
+        if (r->window == NULL) {
             return KEEL_ERROR_MEMORY;
         }
         r->window_file = NULL;
@@ -211,6 +212,23 @@ keel_status reader_spend(reader *r, uint64_t bytes) {
                              EXPANSION_FLOOR >> 20, EXPANSION_RATIO);
     }
     r->allowance -= bytes;
+    return KEEL_OK;
+}
+
+keel_status reader_sort(reader *r, const node *dict, node **sorted) {
+    TRY(node_items(&r->memory, NODE_DICT, NULL, dict->count, sorted));
+    (*sorted)->count = 0;
+    for (size_t i = 0; i < dict->count; i += 2) {
+        if (dict->items[i]->kind == NODE_STRING) {
+            TRY(reader_spend(r, dict->items[i]->count));
+            (*sorted)->items[(*sorted)->count++] = dict->items[i];
+            (*sorted)->items[(*sorted)->count++] = dict->items[i + 1];
+        }
+    }
+    const node *repeated = dict_sort(*sorted);
+    if (repeated != NULL) {
+        return reader_refuse(r, NO_OFFSET, "the key '%.*s' occurs twice", NAME_ARGUMENTS(repeated));
+    }
     return KEEL_OK;
 }
 

@@ -81,6 +81,10 @@ KEEL_MUST_USE keel_status reader_read(reader *r, input_file *file, uint64_t offs
 /* Takes `bytes` from the allowance. */
 KEEL_MUST_USE keel_status reader_spend(reader *r, uint64_t bytes);
 
+/* A sorted copy of the pairs whose keys are strings. It is paid for, since a dict that has not been
+ * indexed yet may use one long key many times. A key that does occur twice is refused. */
+KEEL_MUST_USE keel_status reader_sort(reader *r, const node *dict, node **sorted);
+
 /* Record "PATH: tensor 'NAME': cause (at byte OFFSET)". reader_refuse gives a ValueError;
  * reader_locate does the same for a failure that is already recorded, and passes KEEL_OK on. */
 void reader_complain(reader *r, uint64_t offset, const char *format, ...) KEEL_PRINTF(3, 4);

@@ -316,7 +316,7 @@ keel_status keel_checkpoint_save(keel_context *cx, keel_value handle, const char
     if (status == KEEL_OK) {
         status = output_start(&out, cx, path, options->overwrite);
         status = status == KEEL_OK ? targets[options->format].write(&w) : status;
-        status = output_finish(&out, status, options->overwrite);
+        status = output_finish(&out, status);
     }
     arena_release(&scratch);
     return status;

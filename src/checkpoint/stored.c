@@ -194,7 +194,10 @@ keel_status stored_load(reader *r, const stored *self, tensor **loaded) {
 keel_status stored_load_view(reader *r, const stored *self, arena *holder, tensor **loaded) {
     if (self->bytes->loaded == NULL) {
         storage *bytes = storage_new(r->cx, self->bytes->size);
-        TRY(bytes != NULL ? arena_adopt(holder, bytes) : r->cx->status);
+        if (bytes == NULL) {
+            return r->cx->status;
+        }
+        TRY(arena_adopt(holder, bytes));
         TRY(read_run(r, self, 0, bytes->size, (uint8_t *)bytes->data, SIZE_MAX, NULL));
         self->bytes->loaded = bytes;
     }
@@ -248,11 +251,11 @@ static keel_status scan(reader *r, const stored *self, void *buffer, size_t step
 }
 
 keel_status stored_scan(reader *r, const stored *self, sink *to) {
-    uint64_t cost = stored_cost(self) / keel_dtype_size(self->dtype) * keel_dtype_size(self->dtype);
     if (stored_count(self) == 0) {
         return self->bytes != NULL ? extent_prove(r, self->bytes) : KEEL_OK;
     }
-    size_t step = cost < chunk_size(r->cx) ? cost : chunk_size(r->cx);
+    uint64_t most = reach(self) > stored_size(self) ? reach(self) : stored_size(self);
+    size_t step = most < chunk_size(r->cx) ? most : chunk_size(r->cx);
     void *buffer = memory_allocate(r->cx, step);
     if (buffer == NULL) {
         return r->cx->status;

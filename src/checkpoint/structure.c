@@ -125,7 +125,9 @@ static keel_status place_tensor(arranger *a, const trail *way, node **slot) {
     node *name = NULL;
     TRY(trail_name(&a->reader->memory, way, &name));
     node **found = dict_search(a->unplaced, name);
-    TRY(require(found != NULL && *found != NULL));
+    if (found == NULL || *found == NULL) {
+        return KEEL_ERROR_VALUE;
+    }
     const node *levels = *slot;
     *slot = *found;
     *found = NULL;
@@ -133,7 +135,8 @@ static keel_status place_tensor(arranger *a, const trail *way, node **slot) {
     return read_lod(a->reader, levels, (*slot)->tensor);
 }
 
-/* Turns the JSON at `slot` into what it stands for, in place. A key has no `a->unplaced`. */
+/* Turns the JSON at `slot` into what it stands for, in place. Inside a key, `a->unplaced` is NULL.
+ */
 static keel_status arrange(arranger *a, const trail *way, node **slot) {
     node *self = *slot;
     if (self->kind == NODE_LIST) {
@@ -167,8 +170,7 @@ static keel_status arrange(arranger *a, const trail *way, node **slot) {
 
 static keel_status arrange_all(reader *r, const node *text, const node *tensors, node **root) {
     arranger a = {r};
-    const node *repeated = NULL;
-    TRY(dict_sorted(&r->memory, tensors, &a.unplaced, &repeated));
+    TRY(reader_sort(r, tensors, &a.unplaced));
     TRY(json_parse(r, &(json_source){(const uint8_t *)text->text, text->count}, &r->memory, root));
     TRY(arrange(&a, NULL, root));
     return require(a.placed == tensors->count / 2);

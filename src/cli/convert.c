@@ -31,6 +31,7 @@ typedef struct meter {
 static void hide_meter(meter *m) {
     if (m->percent >= 0) {
         (void)fputs("\r\033[K", stderr);
+        (void)fflush(stderr);
     }
     m->percent = -1;
 }
@@ -45,6 +46,7 @@ static bool progress(void *user, uint64_t done, uint64_t total) {
     int percent = (int)(100.0 * (double)done / (double)total);
     if (m->on_terminal && percent != m->percent) {
         (void)fprintf(stderr, "\rconverting: %3d%% of %.1f MiB", percent, (double)total / 0x1p20);
+        (void)fflush(stderr);
         m->percent = percent;
     }
     sigset_t pending;
@@ -75,6 +77,7 @@ static cli_status convert(keel_context *cx, const char *from, const char *to,
     }
     keel_value checkpoint = keel_checkpoint_open(cx, from);
     meter m = {isatty(STDERR_FILENO), -1};
+    (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* there may be a notice for every tensor */
     options.notice = notice;
     options.progress = progress;
     options.user = &m;

@@ -160,6 +160,14 @@ def test_safetensors(tmp_path, header, words):
     assert words in fails("verify", raw_safetensors(tmp_path / "m", header, bytes(4)))
 
 
+def test_one_long_key_used_many_times_is_paid_for_before_sorting(tmp_path):
+    key = b"X" + struct.pack("<I", 1 << 20) + b"k" * (1 << 20) + b"q\0N"
+    table = b"\x8c\x15UnpackBigParamInfor@@}"
+    assert "past the limit" in refusal(
+        tmp_path, b"\x80\4}(" + key + b"h\0N" * 10**5 + table + b"u."
+    )
+
+
 def test_a_safetensors_header_may_look_like_a_pickle(tmp_path):
     header = json.dumps({"a": entry(0, 4)}).encode().ljust(0x0280)
     assert list(listed(raw_safetensors(tmp_path / "m", header, bytes(4)))) == ["a"]
@@ -239,7 +247,7 @@ def test_a_stream_is_checked_against_its_program(tmp_path):
 def test_names_never_leave_the_folder(tmp_path):
     outside = write_safetensors(tmp_path / "outside", {"w": W})
     index = tmp_path / "model" / "m.safetensors.index.json"
-    for name in ("../outside", str(outside), "a/../../outside", "", "a\0b"):
+    for name in ("../outside", str(outside), "a/../../outside", "././w", "", "a\0b"):
         put(index, json.dumps({"weight_map": {"w": name}}).encode())
         assert "in the model's folder" in fails("verify", index)
     program = unpack_seed("model-records", tmp_path / "records") / "__model__"

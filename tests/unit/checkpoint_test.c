@@ -4,9 +4,10 @@
 #include "checkpoint_files.h"
 #include "support.h"
 
+#include <fcntl.h>
 #include <glob.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A context whose allocations and files can fail. */
 typedef struct bench {
@@ -34,10 +35,9 @@ static void bench_stop(bench *b) {
 
 static void put_seed(bench *b, const char *seed) {
     uint8_t data[8192];
-    FILE *file = fopen(seed, "rb");
-    assert_non_null(file);
-    size_t size = fread(data, 1, sizeof data, file);
-    assert_int_equal(fclose(file), 0);
+    int file = open(seed, O_RDONLY);
+    size_t size = file >= 0 ? (size_t)read(file, data, sizeof data) : 0;
+    assert_int_equal(close(file), 0);
     assert_in_range(size, 1, sizeof data - 1);
     b->seed = strrchr(seed, '/') + 1;
     b->path = checkpoint_files_put(b->files, data, size);
