@@ -1,10 +1,12 @@
 /* Opens an input as a checkpoint of any format; checkpoint_files.h says how it becomes files.
  *
- * The oracle would catch: a refusal that leaks or has no message; verifying, reading one tensor and
- * loading everything disagreeing with each other; a conversion that does not read back as what it
- * came from, or that drops something without `lossy`; and a failed save, an injected failure
- * included, that leaves a trace. */
+ * The oracle would catch: a refusal that leaks or has no message; a declared size that is allocated
+ * unseen; a bad file that is accepted (see checkpoint_rules.h), or whose bounds are found wrong
+ * only once it is read; verifying, reading one tensor and loading everything disagreeing with each
+ * other; a conversion that does not read back as what it came from, or that drops something without
+ * `lossy`; and a failed save, an injected failure included, that leaves a trace. */
 #include "checkpoint_files.h"
+#include "checkpoint_rules.h"
 #include "support.h"
 
 #include <stdio.h>
@@ -177,11 +179,39 @@ static void save_loaded(const subject *s, fuzz_input *choices) {
     }
 }
 
+static void check_opening(const subject *s, const char *path, const char *format) {
+    size_t size = 0;
+    const uint8_t *data = memory_files_get(s->files, path, &size);
+    if (data != NULL && format != NULL) {
+        expect_lawful_file(format, data, size);
+    }
+    /* Only a pickle can share, and only an archive is compressed. */
+    bool unfolds =
+        data == NULL || (size > 0 && data[0] != 0 && strchr("\x80}]cP", data[0]) != NULL);
+    FUZZ_EXPECT(unfolds || (keel_check(s->checkpoint) != KEEL_ERROR_MEMORY &&
+                            keel_live(s->cx).peak_bytes < (64 << 10) + 200 * size),
+                "opening took memory out of proportion: %s", keel_error(s->cx));
+}
+
+/* Opening checks all but the elements, so nothing else can be wrong later. */
+static bool elements_are_sound(keel_context *cx, keel_status status) {
+    static const char *const causes[] = {"a bool is", "checksum", "compressed data", "declared",
+                                         "not a byte"};
+    bool explained = status == KEEL_OK || status == KEEL_ERROR_MEMORY;
+    for (size_t i = 0; i < sizeof causes / sizeof *causes; i++) {
+        explained = explained || strstr(keel_error(cx), causes[i]) != NULL;
+    }
+    FUZZ_EXPECT(explained, "opening let damage through: %s", keel_error(cx));
+    return status == KEEL_OK;
+}
+
 static void examine(subject *s, const char *path, fuzz_input *choices) {
     keel_context *cx = s->cx;
-    keel_checkpoint_info info;
+    keel_checkpoint_info info = {0};
     s->checkpoint = keel_checkpoint_open(cx, path);
-    if (!succeeded(cx, keel_checkpoint_describe(cx, s->checkpoint, &info), "open")) {
+    bool opened = succeeded(cx, keel_checkpoint_describe(cx, s->checkpoint, &info), "open");
+    check_opening(s, path, info.format);
+    if (!opened) {
         return;
     }
     s->tensors = info.tensors;
@@ -190,10 +220,11 @@ static void examine(subject *s, const char *path, fuzz_input *choices) {
     }
     /* Whichever reads first has to find the damage, since a checksum is proven only once. */
     bool verify_first = fuzz_take(choices, 2) == 0;
-    bool sound =
-        !verify_first || succeeded(cx, keel_checkpoint_verify(cx, s->checkpoint), "verify");
+    bool sound = !verify_first || elements_are_sound(cx, keel_checkpoint_verify(cx, s->checkpoint));
     s->loaded = keel_checkpoint_load(cx, s->checkpoint);
-    if (!sound || !(verify_first ? completed : succeeded)(cx, keel_check(s->loaded), "load")) {
+    keel_status status = keel_check(s->loaded);
+    if (!sound ||
+        !(verify_first ? completed(cx, status, "load") : elements_are_sound(cx, status))) {
         return;
     }
     size_t next = 0;
@@ -220,4 +251,37 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     fuzz_finish(s.cx, &memory);
     memory_files_destroy(s.files);
     return 0;
+}
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
+
+/* Random bytes seldom make a count and what it counts grow together, which is the way to a fixed
+ * buffer's end. This adds to a small number, and repeats what follows it to match. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
+    uint64_t words[] = {fuzz_mix(seed, 1), fuzz_mix(seed, 2)};
+    fuzz_input choices = {(const uint8_t *)words, sizeof words};
+    if (size == 0 || size > max_size || fuzz_take(&choices, 8) != 0) {
+        return LLVMFuzzerMutate(data, size, max_size);
+    }
+    size_t at = fuzz_take(&choices, size);
+    while (at < size - 1 && (data[at] == 0 || data[at] > 32)) {
+        at++;
+    }
+    size_t width = (size_t)1 << fuzz_take(&choices, 4);
+    bool counts_bytes = fuzz_take(&choices, 2) == 0;
+    size_t item = counts_bytes ? 1 + fuzz_take(&choices, 2) : 8 * (1 + fuzz_take(&choices, 4));
+    size_t copies = 1 + fuzz_take(&choices, counts_bytes ? 1024 : 32);
+    if (at + width + item > size || copies * item > max_size - size) {
+        return LLVMFuzzerMutate(data, size, max_size);
+    }
+    uint64_t count = 0;
+    memcpy(&count, data + at, width);
+    count += counts_bytes ? copies * item : copies;
+    memcpy(data + at, &count, width);
+    uint8_t *items = data + at + width;
+    memmove(items + copies * item, items, size - at - width);
+    for (size_t i = 1; i < copies; i++) {
+        memcpy(items + i * item, items, item);
+    }
+    return size + copies * item;
 }
