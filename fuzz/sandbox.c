@@ -87,10 +87,16 @@ static keel_status visit_variable(void *user, keel_context *cx, const char *name
     return KEEL_OK;
 }
 
-void visit_variables(sandbox *box, tensor_visitor visit, void *user) {
-    keel_status status =
-        keel_run_variables(box->cx, box->run, visit_variable, &(visitor){visit, user});
+void sandbox_variables(sandbox *box, variable_visitor visit, void *user) {
+    size_t budget = keel_memory_budget(box->cx);
+    keel_set_memory_budget(box->cx, ORACLE_BUDGET);
+    keel_status status = keel_run_variables(box->cx, box->run, visit, user);
     FUZZ_EXPECT(status == KEEL_OK, "the variables cannot be read: %s", keel_error(box->cx));
+    keel_set_memory_budget(box->cx, budget);
+}
+
+void visit_variables(sandbox *box, tensor_visitor visit, void *user) {
+    sandbox_variables(box, visit_variable, &(visitor){visit, user});
 }
 
 bool takes_path(const keel_op *op) {

@@ -9,6 +9,9 @@
  * called for every new context. */
 keel_status fuzz_register_ops(keel_context *cx);
 
+/* In force while a harness works in the context, since the script may have used up its own. */
+#define ORACLE_BUDGET ((size_t)32 << 20)
+
 typedef struct sandbox sandbox;
 
 /* One call of an op, as a script made it. */
@@ -45,6 +48,10 @@ const char *sandbox_step(sandbox *box, size_t index);
 
 /* Runs every statement, whatever becomes of each. */
 void sandbox_run(sandbox *box);
+
+typedef keel_status (*variable_visitor)(void *user, keel_context *cx, const char *name,
+                                        keel_value value);
+void sandbox_variables(sandbox *box, variable_visitor visit, void *user);
 
 /* Reports whatever leaked. */
 void sandbox_close(sandbox *box);

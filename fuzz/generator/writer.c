@@ -117,8 +117,7 @@ static keel_status observe(void *user, keel_context *cx, const char *name, keel_
 
 void writer_observe(writer *w) {
     w->variable_count = 0;
-    keel_status status = keel_run_variables(w->box->cx, w->box->run, observe, w);
-    FUZZ_EXPECT(status == KEEL_OK, "the variables cannot be read: %s", keel_error(w->box->cx));
+    sandbox_variables(w->box, observe, w);
 }
 
 /* Later variables are likelier, which makes chains of calls. */

@@ -11,9 +11,6 @@
 
 #include <inttypes.h>
 
-/* While an oracle works, so that what it copies cannot use up the script's budget. */
-#define ORACLE_BUDGET ((size_t)32 << 20)
-
 static inline bool changes_things(const keel_op *op) {
     return op->in_place || (op->flags & KEEL_MUTATES) != 0;
 }
