@@ -9,6 +9,7 @@
 #define METADATA_KEY "__metadata__"
 enum { SIZE_FIELD = 8, WIDEST_ELEMENT = 8 };
 
+/* Only the last dtype, complex128, has no name, and so ends a search. */
 static const char *const dtype_names[KEEL_DTYPE_COUNT] = {
     [KEEL_BOOL] = "BOOL",
     [KEEL_INT8] = "I8",

@@ -214,7 +214,7 @@ static keel_status check_tensors(writer *w, const target *to, losses *l) {
             return keel_fail(cx, KEEL_ERROR_TYPE, "'%.*s' is %s, which %s cannot hold",
                              NAME_ARGUMENTS(name), keel_dtype_name(dtype), to->name);
         }
-        keel_layout widened;
+        keel_layout widened; /* an empty tensor may have a shape too large for a wider dtype */
         TRY(layout_init(cx, &widened, dtype, x->rank, x->shape));
         if (x->lod != NULL && !to->has_lod) {
             lose(l, "the LoD of", name);

@@ -69,6 +69,16 @@ static void hold_signals(meter *m) {
     sigprocmask(SIG_BLOCK, &m->stopping, NULL);
 }
 
+/* The option that would get past a refusal. */
+static const char *advice(const char *message) {
+    if (strstr(message, KEEL_NO_PLACE) != NULL) {
+        return "; --lossy converts it anyway";
+    }
+    bool lacks_float =
+        strstr(message, "' is bfloat16,") != NULL || strstr(message, "' is float8") != NULL;
+    return lacks_float ? "; --dtype float32 converts floating-point tensors" : "";
+}
+
 static cli_status convert(keel_context *cx, const char *from, const char *to,
                           keel_save_options options) {
     struct stat existing;
@@ -85,16 +95,7 @@ static cli_status convert(keel_context *cx, const char *from, const char *to,
     keel_status status = keel_checkpoint_save(cx, checkpoint, to, &options);
     hide_meter(&m);
     sigprocmask(SIG_UNBLOCK, &m.stopping, NULL);
-    if (status == KEEL_OK) {
-        return CLI_OK;
-    }
-    const char *message = keel_error(cx);
-    bool loses = keel_check(checkpoint) == KEEL_OK && strstr(message, KEEL_NO_PLACE) != NULL;
-    return cli_fail("%s%s", message,
-                    loses ? "; --lossy converts it anyway"
-                    : status == KEEL_ERROR_TYPE && strstr(message, "float") != NULL
-                        ? "; --dtype float32 converts floating-point tensors"
-                        : "");
+    return status == KEEL_OK ? CLI_OK : cli_fail("%s%s", keel_error(cx), advice(keel_error(cx)));
 }
 
 static cli_status run(keel_context *cx, int argc, char **argv) {
