@@ -1,5 +1,6 @@
 """A copy of the repository, and its builds."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .process import CORES, check
+from .process import CORES, GateError, check, run
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build"
@@ -45,8 +46,12 @@ class Build:
     def ctest(self, *options: str, env: Mapping[str, str] | None = None) -> str:
         """Runs the C tests and scripts, and returns CTest's summary."""
         command = ["ctest", f"-j{CORES}", "--output-on-failure", "--no-tests=error", *options]
-        output = check(command, cwd=self.directory, env=env)
-        return next(line for line in output.splitlines() if "tests passed" in line)
+        outcome = run(command, cwd=self.directory, env=env)
+        if outcome.status != 0:
+            raise GateError(
+                re.sub(r"(?m)^( +Start +\d+: .*|.* Passed +\S+ sec)\n", "", outcome.output)
+            )
+        return next(line for line in outcome.output.splitlines() if "tests passed" in line)
 
     def pytest(self, *directories: str, env: Mapping[str, str] | None = None) -> str:
         paths = {"KEEL": str(self.program("keel")), "PYTHONPATH": str(self.directory / "python")}
