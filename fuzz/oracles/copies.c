@@ -40,8 +40,7 @@ tensor *plain_copy(keel_context *cx, const tensor *x, uint64_t scramble) {
 }
 
 void make_leaf(keel_context *cx, tensor *copy) {
-    FUZZ_EXPECT(graph_make_leaf(cx, copy) == KEEL_OK, "an oracle could not make a leaf");
-    copy->stop_gradient = false;
+    FUZZ_EXPECT(graph_start_flow(cx, copy) == KEEL_OK, "an oracle could not make a leaf");
 }
 
 typedef struct substitution {

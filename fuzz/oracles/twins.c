@@ -16,7 +16,8 @@ typedef struct survey {
 static void note_layout(void *user, tensor *x) {
     survey *seen = user;
     seen->aliased |= seen->first != NULL && seen->first->storage == x->storage;
-    seen->guarded |= graph_tracks(x) || x->storage->read_only || repeats_elements(x);
+    seen->guarded |=
+        graph_tracks(x) || !x->stop_gradient || x->storage->read_only || repeats_elements(x);
     seen->first = seen->first != NULL ? seen->first : x;
 }
 
@@ -59,7 +60,7 @@ static tensor *twin_of(void *user, keel_context *cx, const keel_param *param, te
     twinning *how = user;
     tensor *copy = plain_copy(cx, x, how->scramble);
     how->scramble = how->scramble != 0 ? fuzz_mix(how->scramble, 0) : 0;
-    if (how->leaves && graph_edge(x) != NULL) {
+    if (how->leaves && !x->stop_gradient) {
         make_leaf(cx, copy);
     }
     return copy;
