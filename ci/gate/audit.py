@@ -48,6 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--release", action="store_true", help="add the planted faults and the full failure sweep"
     )
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first failed step")
     parser.add_argument(
         "--record-coverage", action="store_true", help="make today's coverage the recorded floor"
     )
@@ -218,7 +219,7 @@ def main(arguments: Namespace) -> bool:
         for step in record.steps:
             perform(step, actions[step.name])
             # Without a build, later steps would judge stale programs.
-            if record.steps[0].result != "passed":
+            if step.result == "failed" and (arguments.fail_fast or step is record.steps[0]):
                 break
     finally:
         REPORT.mkdir(parents=True, exist_ok=True)
