@@ -97,6 +97,16 @@ def test_a_folder_may_have_more_files_than_can_be_open(tmp_path):
     assert_same(np.load(tmp_path / "m.npz")["w99"], W + 99)
 
 
+def test_more_tensors_than_a_plain_zip_can_count(tmp_path):
+    count = 70_000
+    source = pickled(tmp_path / "in", {f"w{i}": np.array([i]) for i in range(count)})
+    succeeds("convert", source, tmp_path / "m.npz")
+    succeeds("convert", tmp_path / "m.npz", tmp_path / "m.safetensors")
+    arrays, _ = read_safetensors(tmp_path / "m.safetensors")
+    assert [x.item() for x in arrays.values()] == list(range(count))
+    assert np.load(tmp_path / "m.npz")[f"w{count - 1}"].item() == count - 1
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_every_numpy_layout_is_read(tmp_path, save):
     random = np.random.default_rng(0)
