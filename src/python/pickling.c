@@ -29,9 +29,11 @@ static PyObject *recipe(PyObject *self, PyObject *maker, PyObject *arguments) {
     if (arguments == NULL) {
         return NULL;
     }
-    PyObject *attributes = PyObject_HasAttrString(self, "__dict__")
-                               ? PyObject_GetAttrString(self, "__dict__")
-                               : Py_NewRef(Py_None);
+    PyObject *attributes = PyObject_GetAttrString(self, "__dict__");
+    if (attributes == NULL && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+        attributes = Py_NewRef(Py_None);
+    }
     return Py_BuildValue("ONN", maker, arguments, attributes);
 }
 
