@@ -51,13 +51,6 @@ static void collect(pass *p, node *root) {
     } while (open != NULL);
 }
 
-/* Whether nothing but one handle can reach a tensor or its bytes. */
-static bool is_exclusive(const tensor *x) {
-    return x->header.references == 1 && x->storage->header.references == 1 &&
-           x->storage->share == NULL && x->layout.contiguous &&
-           x->storage->size == (size_t)x->layout.count * keel_dtype_size(x->layout.dtype);
-}
-
 static void drop_gradient(keel_context *cx, node *n) {
     if (n->gradient.bits != 0) {
         handle_release_held(cx, n->gradient.bits);
@@ -119,13 +112,19 @@ static keel_status fit(const keel_gradient *g, const port *input, keel_tensor *g
 
 static keel_status apply_rule(keel_context *cx, const node *n) {
     keel_gradient g = {.cx = cx, .op = n->op, .grad = n->gradient, .args = n->args, .node = n};
+    keel_dtype work = node_work_dtype(n);
+    if (work != n->output.dtype) {
+        g.grad = KEEL_OP(cx, cast, g.grad, keel_type(work));
+        TRY(keel_check(g.grad));
+    }
     for (size_t i = 0; i < n->count; i++) {
         const port *input = &n->inputs[i];
         if (!needs_gradient(input->source)) {
             continue;
         }
         keel_tensor total = input->source->gradient;
-        bool lent = total.bits != 0 && !cx->recording && is_exclusive(tensor_of(cx, total));
+        bool lent = total.bits != 0 && input->dtype == work && !cx->recording &&
+                    tensor_is_exclusive(tensor_of(cx, total));
         g.total = lent ? total : (keel_tensor){0};
         keel_tensor gradient = n->op->grad(&g, i);
         if (!lent || !keel_same(cx, gradient, total)) {
@@ -190,7 +189,7 @@ static tensor *receiver_of(const pass *p, const node *n) {
 /* Gives a wanted gradient memory of its own, and adds to it the `grad` that it will replace. */
 static keel_status settle(const pass *p, node *n) {
     keel_context *cx = p->cx;
-    if (!is_exclusive(tensor_of(cx, n->gradient))) {
+    if (!tensor_is_exclusive(tensor_of(cx, n->gradient))) {
         TRY(set_gradient(cx, n, keel_clone(cx, n->gradient)));
     }
     if (p->request->create_graph) {
@@ -258,7 +257,7 @@ static keel_status run(pass *p) {
 
 /* As in Paddle, an alias of the old gradient sees the new one. */
 static void deliver(keel_context *cx, tensor *sink, tensor *gradient) {
-    if (sink->grad == NULL || is_exclusive(sink->grad)) {
+    if (sink->grad == NULL || tensor_is_exclusive(sink->grad)) {
         object_release(cx, sink->grad);
         sink->grad = object_retain(gradient);
     } else {

@@ -45,10 +45,14 @@ bool graph_tracks(const tensor *x);
 KEEL_MUST_USE keel_status graph_check_change(keel_context *cx, tensor *x, bool elements);
 
 /* A write of `result` into `target` takes two steps, of which only the first can fail. `*whole` is
- * the family's history after the write; the current scope keeps it alive. */
+ * the history of the target's family or, if it has none, its own; the current scope keeps it alive.
+ */
 KEEL_MUST_USE keel_status graph_prepare_write(keel_context *cx, tensor *target, tensor *result,
                                               history **whole);
-void graph_commit_write(keel_context *cx, tensor *target, history *own, history *whole);
+void graph_commit_write(keel_context *cx, tensor *target, history *whole);
+
+/* After an unrecorded write to `x`: the histories of tensors on its storage may now be false. */
+void graph_distrust_aliases(tensor *x);
 
 /* `target` is about to take the layout of `result`, and takes its place in the graph. */
 KEEL_MUST_USE keel_status graph_take_place(keel_context *cx, tensor *target, const tensor *result);

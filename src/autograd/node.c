@@ -210,6 +210,11 @@ static keel_tensor restore_number(keel_context *cx, keel_value number, keel_dtyp
     return status == KEEL_OK ? x : keel_failed(status).tensor;
 }
 
+static keel_tensor in_work_dtype(const keel_gradient *g, const port *p, keel_tensor x) {
+    keel_dtype work = node_work_dtype(g->node);
+    return p->dtype == work ? x : KEEL_OP(g->cx, cast, x, keel_type(work));
+}
+
 keel_tensor keel_saved(const keel_gradient *g, size_t input) {
     if (input >= g->node->count) {
         return restore(g, NULL, NULL);
@@ -219,14 +224,11 @@ keel_tensor keel_saved(const keel_gradient *g, size_t input) {
         return restore_number(g->cx, g->args[input], p->dtype);
     }
     keel_tensor x = restore(g, p, p->source);
-    keel_dtype promoted = g->node->output.dtype;
-    return keel_input_param(g->op, input)->type == KEEL_PARAM_OPERAND && p->dtype != promoted
-               ? KEEL_OP(g->cx, cast, x, keel_type(promoted))
-               : x;
+    return keel_input_param(g->op, input)->type == KEEL_PARAM_TENSOR ? x : in_work_dtype(g, p, x);
 }
 
 keel_tensor keel_saved_output(const keel_gradient *g) {
-    return restore(g, &g->node->output, g->node);
+    return in_work_dtype(g, &g->node->output, restore(g, &g->node->output, g->node));
 }
 
 keel_value keel_input_shape(const keel_gradient *g, size_t input) {

@@ -3,6 +3,7 @@
 #define KEEL_AUTOGRAD_NODE_H
 
 #include "autograd/graph.h"
+#include "core/cast.h"
 
 typedef struct keel_node node;
 
@@ -36,6 +37,12 @@ struct keel_node {
     size_t count;
     port inputs[];
 };
+
+/* The dtype that the gradient rule computes in. A kernel's rule takes several steps, which halves
+ * would overflow or round away. */
+static inline keel_dtype node_work_dtype(const node *self) {
+    return self->op->kernel != NULL ? cast_work_dtype(self->output.dtype) : self->output.dtype;
+}
 
 /* Frees the saved values, and makes any later pass through the node an error. */
 void node_release_saved(keel_context *cx, node *self);

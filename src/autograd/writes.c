@@ -22,12 +22,12 @@ typedef struct family {
 /* Three views whose only purpose is their gradient rule. Each takes a family's whole tensor and,
  * in a contiguous one's terms, the shape, strides and offset of a member. */
 
-#define WINDOW_PARAMS                                                                              \
+#define MEMBER_PARAMS                                                                              \
     {"shape", KEEL_PARAM_SHAPE}, {"strides", KEEL_PARAM_SHAPE}, { "offset", KEEL_PARAM_INT }
 
-static const keel_op window_op;
+static const keel_op member_op;
 
-static keel_status window_view(keel_frame *f) {
+static keel_status member_view(keel_frame *f) {
     f->out.rank = (int)f->args[1].count;
     for (int axis = 0; axis < f->out.rank; axis++) {
         f->out.shape[axis] = f->args[1].ints[axis];
@@ -37,8 +37,8 @@ static keel_status window_view(keel_frame *f) {
     return KEEL_OK;
 }
 
-static keel_tensor window(keel_context *cx, keel_tensor whole, const keel_value *place) {
-    return keel_call(cx, &window_op, KEEL_VALUES(whole, place[0], place[1], place[2]), NULL).tensor;
+static keel_tensor member_of(keel_context *cx, keel_tensor whole, const keel_value *place) {
+    return keel_call(cx, &member_op, KEEL_VALUES(whole, place[0], place[1], place[2]), NULL).tensor;
 }
 
 /* Returns `whole`, or the failure of `write`. */
@@ -47,7 +47,7 @@ static keel_tensor after(keel_tensor write, keel_tensor whole) {
 }
 
 /* Views repeat an element only through a zero stride, so those axes are summed first. */
-static keel_tensor window_grad(keel_gradient *g, size_t input) {
+static keel_tensor member_grad(keel_gradient *g, size_t input) {
     keel_context *cx = g->cx;
     int64_t shape[KEEL_MAX_RANK];
     keel_tensor grad = g->grad;
@@ -61,14 +61,14 @@ static keel_tensor window_grad(keel_gradient *g, size_t input) {
     keel_value place[] = {keel_ints(shape, g->args[1].count), g->args[2], g->args[3]};
     keel_tensor whole =
         KEEL_OP(cx, zeros, keel_input_shape(g, input), keel_type(g->node->output.dtype));
-    return after(keel_copy_(cx, window(cx, whole, place), grad), whole);
+    return after(keel_copy_(cx, member_of(cx, whole, place), grad), whole);
 }
 
-static const keel_op window_op = {
+static const keel_op member_op = {
     "view",
-    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, WINDOW_PARAMS),
-    .view = window_view,
-    .grad = window_grad,
+    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, MEMBER_PARAMS),
+    .view = member_view,
+    .grad = member_grad,
 };
 
 static keel_status same_view(keel_frame *f) {
@@ -76,18 +76,27 @@ static keel_status same_view(keel_frame *f) {
     return KEEL_OK;
 }
 
+/* A gradient that nothing else will read is cleared in place, so that many small writes into one
+ * tensor cost no more than their own elements. */
 static keel_tensor overwrite_grad(keel_gradient *g, size_t input) {
     keel_context *cx = g->cx;
+    const keel_value *place = &g->args[2];
     if (input == 1) {
-        return window(cx, keel_contiguous(cx, g->grad), &g->args[2]);
+        return g->shared.bits != 0 ? g->shared : member_of(cx, keel_contiguous(cx, g->grad), place);
     }
-    keel_tensor whole = keel_clone(cx, g->grad);
-    return after(keel_zero_(cx, window(cx, whole, &g->args[2])), whole);
+    keel_tensor whole = g->grad;
+    if (!cx->recording && !g->node->wanted && tensor_is_exclusive(tensor_of(cx, whole))) {
+        g->shared = keel_clone(cx, member_of(cx, whole, place));
+        whole = after(g->shared, whole);
+    } else {
+        whole = keel_clone(cx, whole);
+    }
+    return after(keel_zero_(cx, member_of(cx, whole, place)), whole);
 }
 
 static const keel_op overwrite_op = {
     "write through a view",
-    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, {"part", KEEL_PARAM_TENSOR}, WINDOW_PARAMS),
+    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, {"part", KEEL_PARAM_TENSOR}, MEMBER_PARAMS),
     .view = same_view,
     .grad = overwrite_grad,
 };
@@ -128,6 +137,7 @@ keel_status graph_join(keel_context *cx, tensor *source, tensor *view) {
         *group = (family){group->header, object_retain(graph_edge(source)), source->epoch,
                           tensor_offset(source), source->layout};
         source->family = group;
+        source->founder = true;
     }
     view->family = object_retain(source->family);
     return KEEL_OK;
@@ -136,6 +146,7 @@ keel_status graph_join(keel_context *cx, tensor *source, tensor *view) {
 void graph_leave(keel_context *cx, tensor *x) {
     object_release(cx, x->family);
     x->family = NULL;
+    x->founder = false;
 }
 
 keel_status graph_start_flow(keel_context *cx, tensor *x) {
@@ -149,6 +160,13 @@ keel_status graph_start_flow(keel_context *cx, tensor *x) {
     graph_leave(cx, x);
     x->stop_gradient = false;
     return KEEL_OK;
+}
+
+/* Whether the family's history is this member's too. Any other member's is derived from it, so that
+ * a gradient of a view passes through the viewed tensor. */
+static bool stands_for_family(const tensor *x) {
+    const keel_layout *whole = &x->family->layout;
+    return (x->founder || !whole->contiguous) && layout_same_elements(&x->layout, whole);
 }
 
 static bool is_computed(const history *self) { return self != NULL && !graph_is_leaf(self); }
@@ -215,11 +233,15 @@ static keel_status derive_history(keel_context *cx, tensor *x) {
         set_family_history(cx, group, derived);
     }
     group->epoch = x->storage->epoch;
-    if (!graph_is_leaf(group->history)) {
-        const keel_op *op = group->layout.contiguous ? &window_op : &falsified_op;
-        TRY(record(cx, op, x, group->history, NULL, &derived));
-        replace_history(cx, x, derived);
+    if (graph_is_leaf(group->history)) {
+        return KEEL_OK;
     }
+    derived = group->history;
+    if (!stands_for_family(x)) {
+        const keel_op *op = group->layout.contiguous ? &member_op : &falsified_op;
+        TRY(record(cx, op, x, group->history, NULL, &derived));
+    }
+    replace_history(cx, x, derived);
     return KEEL_OK;
 }
 
@@ -260,16 +282,15 @@ keel_status graph_check_change(keel_context *cx, tensor *x, bool elements) {
     return KEEL_OK;
 }
 
-static bool is_whole_family(const tensor *x) {
-    const keel_layout *whole = &x->family->layout;
-    return tensor_offset(x) == x->family->offset && layout_same_shape(&x->layout, whole) &&
-           memcmp(x->layout.strides, whole->strides, (size_t)whole->rank * sizeof(int64_t)) == 0;
-}
-
 keel_status graph_prepare_write(keel_context *cx, tensor *target, tensor *result, history **whole) {
     const family *group = target->family;
     *whole = result->history;
-    if (!cx->recording || group == NULL || is_whole_family(target) ||
+    if (target->unlinked && target->storage->header.references > 1 && result->history != NULL) {
+        return keel_fail(cx, KEEL_ERROR_RUNTIME,
+                         "a view taken while gradients were off cannot pass one on to the viewed "
+                         "tensor; take it again");
+    }
+    if (!cx->recording || group == NULL || stands_for_family(target) ||
         (group->history == NULL && result->history == NULL)) {
         return KEEL_OK;
     }
@@ -281,21 +302,28 @@ keel_status graph_prepare_write(keel_context *cx, tensor *target, tensor *result
     return record(cx, &overwrite_op, target, group->history, result, whole);
 }
 
-void graph_commit_write(keel_context *cx, tensor *target, history *own, history *whole) {
+void graph_commit_write(keel_context *cx, tensor *target, history *whole) {
     storage_written(cx, target->storage);
     if (!cx->recording) {
         return;
     }
-    replace_history(cx, target, own);
-    target->epoch = target->storage->epoch;
     if (target->family != NULL) {
         set_family_history(cx, target->family, whole);
-        target->family->epoch = target->epoch;
+        target->family->epoch = target->storage->epoch;
+    }
+    if (target->family == NULL || stands_for_family(target)) {
+        replace_history(cx, target, whole);
+        target->epoch = target->storage->epoch;
     }
 }
 
+void graph_distrust_aliases(tensor *x) { x->storage->epoch++; }
+
 keel_status graph_take_place(keel_context *cx, tensor *target, const tensor *result) {
-    if (graph_is_leaf(target->history)) {
+    if (!keel_dtype_in(result->layout.dtype, KEEL_FLOATS) && target->history != NULL) {
+        tensor_set_history(cx, target, NULL);
+        target->stop_gradient = true;
+    } else if (graph_is_leaf(target->history)) {
         /* Graphs that lead to the old leaf have gradients of the old shape. */
         node *old = object_retain(target->history);
         keel_status status = graph_make_leaf(cx, target);

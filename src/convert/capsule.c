@@ -44,7 +44,9 @@ DEFINE_OP(to_dlpack, .doc = "A DLPack capsule that shares the elements and can b
 static keel_status from_dlpack_compose(keel_frame *f) {
     keel_value source = f->args[0];
     if (source.kind == KEEL_KIND_TENSOR) {
-        if (!tensor_argument(f, 0)->stop_gradient) {
+        keel_value stopped = CALL(f, stop_gradient, source);
+        TRY(keel_check(stopped));
+        if (!stopped.integer) {
             return keel_fail(f->cx, KEEL_ERROR_RUNTIME,
                              "the tensor needs a gradient, which DLPack would lose: detach it");
         }

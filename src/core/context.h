@@ -46,6 +46,8 @@ struct keel_context {
     size_t peak_bytes;
     size_t live[TALLY_COUNT];
     handle_table handles;
+    uint64_t serial;        /* unlike the tag in handles, never repeated in a process */
+    struct storage *shared; /* a list of the storages whose bytes another library can reach */
 
     bool recording;   /* ops build a graph */
     bool in_backward; /* a backward pass is running */

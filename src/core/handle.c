@@ -95,7 +95,8 @@ static void free_slot(keel_context *cx, uint32_t index) {
 }
 
 keel_status handles_start(keel_context *cx) {
-    uint64_t number = atomic_fetch_add(&contexts_made, 1) % ((UINT64_C(1) << TAG_BITS) - 1);
+    cx->serial = atomic_fetch_add(&contexts_made, 1);
+    uint64_t number = cx->serial % ((UINT64_C(1) << TAG_BITS) - 1);
     cx->handles.tag = (number + 1) << (SLOT_BITS + GENERATION_BITS);
     return grow(cx);
 }

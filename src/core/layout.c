@@ -33,6 +33,9 @@ keel_status layout_measure(keel_context *cx, keel_layout *layout) {
 keel_status layout_init(keel_context *cx, keel_layout *layout, keel_dtype dtype, int rank,
                         const int64_t *shape) {
     TRY(layout_check_rank(cx, rank));
+    if (shape == NULL && rank > 0) {
+        return keel_fail(cx, KEEL_ERROR_VALUE, "the shape is NULL");
+    }
     layout->data = NULL;
     layout->dtype = dtype;
     layout->rank = rank;
@@ -80,6 +83,11 @@ bool layout_same_shape(const keel_layout *a, const keel_layout *b) {
         same = a->shape[axis] == b->shape[axis];
     }
     return same;
+}
+
+bool layout_same_elements(const keel_layout *a, const keel_layout *b) {
+    return a->data == b->data && a->dtype == b->dtype && layout_same_shape(a, b) &&
+           memcmp(a->strides, b->strides, (size_t)a->rank * sizeof(int64_t)) == 0;
 }
 
 keel_status layout_check_fits(keel_context *cx, const keel_layout *result,

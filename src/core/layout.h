@@ -48,6 +48,9 @@ KEEL_MUST_USE bool layout_reach(const keel_layout *layout, int64_t *lowest, int6
 
 bool layout_same_shape(const keel_layout *a, const keel_layout *b);
 
+/* Whether each position is at the same address in both. */
+bool layout_same_elements(const keel_layout *a, const keel_layout *b);
+
 /* A ValueError or TypeError unless `result` can replace the elements of `target`. */
 KEEL_MUST_USE keel_status layout_check_fits(keel_context *cx, const keel_layout *result,
                                             const keel_layout *target);

@@ -67,6 +67,7 @@ static pool *pool_start(keel_context *cx) {
         return NULL;
     }
     cx->bytes += sizeof *p;
+    cx->peak_bytes = cx->bytes > cx->peak_bytes ? cx->bytes : cx->peak_bytes;
     *p = (pool){
         .process = getpid(),
         .lock = PTHREAD_MUTEX_INITIALIZER,

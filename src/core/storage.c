@@ -9,7 +9,7 @@
 struct share {
     atomic_size_t references;
     keel_allocator allocator;
-    uint64_t tag; /* of the context that made it */
+    uint64_t serial; /* of the context that made it */
     char *data;
     size_t size;
     bool read_only;
@@ -27,6 +27,10 @@ static void storage_clear(keel_context *cx, object *self) {
     }
     cx->bytes -= bytes->foreign ? 0 : bytes->size;
     bytes->share->storage = NULL;
+    *bytes->shared_link = bytes->next_shared;
+    if (bytes->next_shared != NULL) {
+        bytes->next_shared->shared_link = bytes->shared_link;
+    }
     share_release(bytes->share);
 }
 
@@ -48,13 +52,42 @@ storage *storage_new(keel_context *cx, size_t size) {
     return bytes;
 }
 
+static void attach_share(keel_context *cx, storage *bytes, share *shared) {
+    bytes->share = shared;
+    shared->storage = bytes;
+    bytes->next_shared = cx->shared;
+    bytes->shared_link = &cx->shared;
+    if (cx->shared != NULL) {
+        cx->shared->shared_link = &bytes->next_shared;
+    }
+    cx->shared = bytes;
+}
+
+static void count_write(const keel_context *cx, storage *bytes) {
+    bytes->version++;
+    bytes->epoch += cx->recording;
+}
+
+void storage_written(const keel_context *cx, storage *bytes) {
+    count_write(cx, bytes);
+    /* Shared bytes may have been imported again, as another storage. */
+    uintptr_t begin = (uintptr_t)bytes->data;
+    for (storage *other = bytes->share != NULL ? cx->shared : NULL; other != NULL;
+         other = other->next_shared) {
+        uintptr_t start = (uintptr_t)other->data;
+        if (other != bytes && start < begin + bytes->size && begin < start + other->size) {
+            count_write(cx, other);
+        }
+    }
+}
+
 /* A share with one reference, on no bytes yet. It may outlive the budget, so it is charged only
  * while it is being allocated. */
 static share *share_new(keel_context *cx) {
     share *shared = memory_allocate(cx, sizeof *shared);
     if (shared != NULL) {
         cx->bytes -= sizeof *shared;
-        *shared = (share){.references = 1, .allocator = cx->allocator, .tag = cx->handles.tag};
+        *shared = (share){.references = 1, .allocator = cx->allocator, .serial = cx->serial};
     }
     return shared;
 }
@@ -74,21 +107,21 @@ void share_release(share *shared) {
 
 share *storage_share(keel_context *cx, storage *bytes) {
     if (bytes->share == NULL) {
-        bytes->share = share_new(cx);
-        if (bytes->share == NULL) {
+        share *shared = share_new(cx);
+        if (shared == NULL) {
             return NULL;
         }
-        bytes->share->data = bytes->data;
-        bytes->share->size = bytes->size;
-        bytes->share->read_only = bytes->read_only;
-        bytes->share->storage = bytes;
+        shared->data = bytes->data;
+        shared->size = bytes->size;
+        shared->read_only = bytes->read_only;
+        attach_share(cx, bytes, shared);
     }
     atomic_fetch_add(&bytes->share->references, 1);
     return bytes->share;
 }
 
 bool share_is_from(const share *shared, const keel_context *cx) {
-    return shared->tag == cx->handles.tag;
+    return shared->serial == cx->serial;
 }
 
 storage *storage_from_share(keel_context *cx, share *shared) {
@@ -101,8 +134,7 @@ storage *storage_from_share(keel_context *cx, share *shared) {
         bytes->size = shared->size;
         bytes->read_only = shared->read_only;
         bytes->foreign = true;
-        bytes->share = shared;
-        shared->storage = bytes;
+        attach_share(cx, bytes, shared);
         atomic_fetch_add(&shared->references, 1);
     }
     return bytes;

@@ -17,16 +17,14 @@ typedef struct storage {
     bool read_only;
     bool foreign; /* the bytes are not charged to the budget */
     share *share; /* owns the bytes, once they are exported or if they are foreign */
+    struct storage *next_shared, **shared_link; /* if so, its place in the context's list */
 } storage;
 
 /* The bytes are not cleared. */
 KEEL_MUST_USE storage *storage_new(keel_context *cx, size_t size);
 
 /* To be called after every write to bytes that a tensor already shows. */
-static inline void storage_written(const keel_context *cx, storage *bytes) {
-    bytes->version++;
-    bytes->epoch += cx->recording;
-}
+void storage_written(const keel_context *cx, storage *bytes);
 
 /* Wraps another library's bytes. */
 KEEL_MUST_USE storage *storage_wrap(keel_context *cx, void *data, size_t size, bool read_only);

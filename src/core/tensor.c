@@ -24,6 +24,7 @@ static tensor *tensor_blank(keel_context *cx) {
         x->storage = NULL;
         x->lod = NULL;
         x->stop_gradient = true;
+        x->founder = x->unlinked = false;
         x->history = NULL;
         x->grad = NULL;
         x->family = NULL;
@@ -123,6 +124,12 @@ int64_t tensor_offset(const tensor *x) {
            __builtin_ctzll(keel_dtype_size(x->layout.dtype));
 }
 
+bool tensor_is_exclusive(const tensor *x) {
+    return x->header.references == 1 && x->storage->header.references == 1 &&
+           x->storage->share == NULL && x->layout.contiguous &&
+           x->storage->size == (size_t)x->layout.count * keel_dtype_size(x->layout.dtype);
+}
+
 void tensor_set_history(keel_context *cx, tensor *x, history *node) {
     history *old = x->history;
     x->history = object_retain(node);
@@ -138,8 +145,12 @@ keel_tensor tensor_handle(keel_context *cx, tensor *x) {
 
 /* Describes the caller's `size` bytes as a contiguous layout. */
 static keel_status callers_layout(keel_context *cx, keel_layout *layout, keel_dtype dtype, int rank,
-                                  const int64_t *shape, size_t size) {
+                                  const int64_t *shape, const void *data, size_t size) {
     TRY(layout_init(cx, layout, dtype, rank, shape));
+    if (data == NULL && size > 0) {
+        return keel_fail(cx, KEEL_ERROR_VALUE, "the data is NULL");
+    }
+    layout->data = (void *)data;
     size_t needed = (size_t)layout->count * keel_dtype_size(dtype);
     if (size != needed) {
         return keel_fail(cx, KEEL_ERROR_VALUE, "shape %s of %s takes %zu bytes, not %zu",
@@ -159,7 +170,7 @@ keel_tensor keel_allocate(keel_context *cx, keel_dtype dtype, int rank, const in
 keel_tensor keel_from_data(keel_context *cx, keel_dtype dtype, int rank, const int64_t *shape,
                            const void *data, size_t size) {
     keel_layout layout;
-    if (callers_layout(cx, &layout, dtype, rank, shape, size) != KEEL_OK) {
+    if (callers_layout(cx, &layout, dtype, rank, shape, data, size) != KEEL_OK) {
         return tensor_handle(cx, NULL);
     }
     void *elements = NULL;
@@ -178,9 +189,8 @@ keel_status keel_read(keel_context *cx, keel_tensor x, keel_dtype dtype, void *d
         return cx->status;
     }
     keel_layout layout;
-    TRY(callers_layout(cx, &layout, dtype, source->layout.rank, source->layout.shape, size));
+    TRY(callers_layout(cx, &layout, dtype, source->layout.rank, source->layout.shape, data, size));
     TRY(cast_check(cx, dtype, source->layout.dtype));
-    layout.data = data;
     loop_copy(cx, &layout, &source->layout);
     return KEEL_OK;
 }

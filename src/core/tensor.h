@@ -23,6 +23,8 @@ struct tensor {
 
     /* autograd/ keeps these. A float tensor that does not stop gradients has a history. */
     bool stop_gradient;
+    bool founder;          /* its family is of the views taken of it */
+    bool unlinked;         /* a view taken while gradients were off, and so of no family */
     history *history;      /* or NULL */
     tensor *grad;          /* or NULL; contiguous, and only ever handed out as an alias */
     struct family *family; /* the object that it shares with its views, or NULL */
@@ -49,6 +51,9 @@ KEEL_MUST_USE tensor *tensor_copy(keel_context *cx, const tensor *x, keel_dtype 
 
 /* Of the first element from the start of the storage, in elements; 0 if there is none. */
 int64_t tensor_offset(const tensor *x);
+
+/* Whether `x` is all of its storage, and one reference is the only way to either. */
+bool tensor_is_exclusive(const tensor *x);
 
 /* Replaces the tensor's history with `node`, which is retained and may be NULL. */
 void tensor_set_history(keel_context *cx, tensor *x, history *node);

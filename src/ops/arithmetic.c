@@ -94,8 +94,8 @@ GRADIENT(remainder, input == 0 ? g->grad
                                     OP(g, floor_divide, keel_saved(g, 0), keel_saved(g, 1))))
 DEFINE_OP_AND_IN_PLACE(remainder, .doc = "Elementwise remainder, with the sign of y.",
                        DIVISION(remainder, KEEL_SAVED), .grad = remainder_grad);
-DEFINE_OP(mod, .doc = "The same as remainder.", DIVISION(remainder, KEEL_SAVED),
-          .grad = remainder_grad);
+DEFINE_OP_AND_IN_PLACE(mod, .doc = "The same as remainder.", DIVISION(remainder, KEEL_SAVED),
+                       .grad = remainder_grad);
 
 /* A negative exponent gives the true value with its fraction dropped, and 0 for a base of 0. */
 static uint64_t integer_power(int64_t base, int64_t exponent) {

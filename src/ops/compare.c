@@ -15,6 +15,33 @@ static keel_status infer_truth(keel_frame *f) {
     .dtypes = KEEL_COMPUTABLE, .params = __VA_ARGS__, .infer = infer_truth,                        \
     .kernel = name##_kernel
 
+static keel_status second_argument(keel_frame *f) { return keel_return(f, f->args[1]); }
+
+static DEFINE_OP(become_, .flags = KEEL_RESHAPES, .in_place = true,
+                 .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"other", KEEL_PARAM_TENSOR}),
+                 .compose = second_argument);
+
+/* As in Paddle, the in-place form of a test turns x into a bool tensor. */
+static keel_status test_in_place(keel_frame *f, const keel_op *test) {
+    keel_value truth = keel_call(f->cx, test, f->args, f->in_count, NULL);
+    TRY(keel_check(truth));
+    if (f->args[0].kind != KEEL_KIND_TENSOR ||
+        !layout_same_shape(f->in[0], &tensor_of(f->cx, truth.tensor)->layout)) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE,
+                         "x must be a tensor with the shape of the result");
+    }
+    return keel_return(f, f->in[0]->dtype == KEEL_BOOL ? OP(f, copy_, f->args[0], truth)
+                                                       : OP(f, become_, f->args[0], truth));
+}
+
+#define TEST_IN_PLACE(name, ...)                                                                   \
+    static keel_status name##_in_place(keel_frame *f) {                                            \
+        return test_in_place(f, &keel_op_##name);                                                  \
+    }                                                                                              \
+    DEFINE_OP(name##_, .doc = "Replaces x with the result of " #name ".",                          \
+              .places = KEEL_EVERYWHERE, .flags = KEEL_MUTATES, .dtypes = KEEL_COMPUTABLE,         \
+              .params = __VA_ARGS__, .compose = name##_in_place)
+
 #define TEST_KERNEL(name, inputs, for_floats, for_integers)                                        \
     FLOAT_LOOPS(name, uint8_t, inputs, for_floats)                                                 \
     INTEGER_LOOPS(name, uint8_t, inputs, for_integers)                                             \
@@ -22,6 +49,7 @@ static keel_status infer_truth(keel_frame *f) {
 
 #define COMPARISON(name, operator)                                                                 \
     TEST_KERNEL(name, 2, a operator b, a operator b)                                               \
+    TEST_IN_PLACE(name, OPERANDS);                                                                 \
     DEFINE_OP(name, .doc = "Elementwise x " #operator" y.", TRUTH(name, OPERANDS))
 
 COMPARISON(equal, ==);
@@ -49,6 +77,7 @@ DEFINE_OP(isfinite, .doc = "Whether each element is neither infinite nor NaN.",
         f->dtype = KEEL_BOOL;                                                                      \
         return elementwise_run(f, &table, f->in);                                                  \
     }                                                                                              \
+    TEST_IN_PLACE(name, operands);                                                                 \
     DEFINE_OP(name, .doc = text, TRUTH(name, operands))
 
 LOGIC(logical_and, 2, OPERANDS, (a != 0) & (b != 0), "Whether both are nonzero.");
@@ -159,6 +188,17 @@ DEFINE_OP(where, .doc = "x where the condition holds, else y.", .places = KEEL_E
           .params = KEEL_PARAMS({"condition", KEEL_PARAM_TENSOR, KEEL_SAVED, KEEL_ONLY(KEEL_BOOL)},
                                 X_PARAM(KEEL_OR_NUMBER), Y_PARAM(KEEL_OR_NUMBER)),
           .infer = infer_broadcast, .kernel = where_kernel, .grad = where_grad);
+
+static keel_status where_in_place(keel_frame *f) {
+    keel_tensor chosen = OP(f, where, f->args[0], f->args[1], f->args[2]);
+    return keel_return(f, OP(f, assign, chosen, f->args[1]));
+}
+
+DEFINE_OP(where_, .doc = "Overwrites x with y where the condition does not hold.",
+          .places = KEEL_EVERYWHERE, .flags = KEEL_MUTATES, .dtypes = KEEL_COMPUTABLE,
+          .params = KEEL_PARAMS({"condition", KEEL_PARAM_TENSOR, .dtypes = KEEL_ONLY(KEEL_BOOL)},
+                                X_PARAM(0), Y_PARAM(0)),
+          .compose = where_in_place);
 
 static keel_status masked_fill_compose(keel_frame *f) {
     keel_value dtype = keel_type(f->in[0]->dtype);

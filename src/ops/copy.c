@@ -1,17 +1,13 @@
 /* Copies and casts. */
+#include "autograd/graph.h"
 #include "ops/op.h"
 
 #define CAST_PARAMS KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}, {"dtype", KEEL_PARAM_DTYPE})
 
-static keel_status copy_first(keel_frame *f) {
-    loop_copy(f->cx, &f->out, f->in[0]);
-    return KEEL_OK;
-}
-
 DEFINE_OP(clone, .doc = "A contiguous copy, through which gradients flow.",
           .places = KEEL_EVERYWHERE, .flags = KEEL_KEEPS_LOD,
           .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}), .infer = infer_same,
-          .kernel = copy_first, .grad = grad_identity);
+          .kernel = kernel_copy, .grad = grad_identity);
 
 static keel_status contiguous_compose(keel_frame *f) {
     return keel_return(f, f->in[0]->contiguous ? f->args[0] : CALL(f, clone, f->args[0]));
@@ -29,7 +25,7 @@ static keel_status cast_infer(keel_frame *f) {
 
 DEFINE_OP(cast, .doc = "A copy in another dtype. Floats saturate as integers, and NaN becomes 0.",
           .places = KEEL_EVERYWHERE, .flags = KEEL_KEEPS_LOD, .params = CAST_PARAMS,
-          .infer = cast_infer, .kernel = copy_first, .grad = grad_identity);
+          .infer = cast_infer, .kernel = kernel_copy, .grad = grad_identity);
 
 static keel_status astype_compose(keel_frame *f) {
     return keel_return(f, f->args[1].dtype == f->dtype ? f->args[0]
@@ -37,6 +33,10 @@ static keel_status astype_compose(keel_frame *f) {
 }
 
 DEFINE_OP(astype, .doc = "x itself if it has that dtype, else a cast.", .places = KEEL_AS_METHOD,
+          .params = CAST_PARAMS, .compose = astype_compose);
+
+DEFINE_OP(cast_, .doc = "Gives x another dtype, and so other memory than its views have.",
+          .places = KEEL_EVERYWHERE, .flags = KEEL_RESHAPES, .in_place = true,
           .params = CAST_PARAMS, .compose = astype_compose);
 
 static keel_status copy_infer(keel_frame *f) {
@@ -130,7 +130,7 @@ static keel_status set_value_compose(keel_frame *f) {
     keel_status status = copy_exactly(f, f->args[0], CALL(f, detach, f->args[1]));
     keel_set_grad_enabled(f->cx, recording);
     if (status == KEEL_OK && recording && leaf.integer) {
-        tensor_argument(f, 0)->storage->epoch++;
+        graph_distrust_aliases(tensor_argument(f, 0));
     }
     return status;
 }

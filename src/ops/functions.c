@@ -81,7 +81,8 @@ DEFINE_OP_AND_IN_PLACE(exp, .doc = "e to the power x.", OF_FLOATS(exp, KEEPS_OUT
 
 MATH_KERNEL(expm1, MATH_EXPM1)
 GRADIENT(expm1, TIMES(OP(g, add, OUTPUT, 1)))
-DEFINE_OP(expm1, .doc = "exp(x) - 1, accurate near 0.", OF_FLOATS(expm1, KEEPS_OUTPUT));
+DEFINE_OP_AND_IN_PLACE(expm1, .doc = "exp(x) - 1, accurate near 0.",
+                       OF_FLOATS(expm1, KEEPS_OUTPUT));
 
 MATH_KERNEL(log, MATH_LOG)
 GRADIENT(log, OVER(INPUT))
@@ -105,4 +106,4 @@ DEFINE_OP_AND_IN_PLACE(cos, .doc = "Cosine, of radians.", OF_FLOATS(cos, KEEPS_I
 
 MATH_KERNEL(erf, MATH_ERF)
 GRADIENT(erf, TIMES(OP(g, multiply, OP(g, exp, OP(g, neg, OP(g, square, INPUT))), M_2_SQRTPI)))
-DEFINE_OP(erf, .doc = "The error function.", OF_FLOATS(erf, KEEPS_INPUT));
+DEFINE_OP_AND_IN_PLACE(erf, .doc = "The error function.", OF_FLOATS(erf, KEEPS_INPUT));

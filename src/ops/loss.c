@@ -63,12 +63,15 @@ static keel_tensor reduce_losses(const keel_frame *f, keel_value reduction, keel
 }
 
 static keel_status mse_loss_compose(keel_frame *f) {
-    keel_tensor squares = OP(f, square, OP(f, subtract, f->args[0], f->args[1]));
-    return keel_return(f, reduce_losses(f, f->args[2], squares));
+    keel_value work = keel_type(f->work);
+    keel_tensor errors =
+        OP(f, subtract, OP(f, astype, f->args[0], work), OP(f, astype, f->args[1], work));
+    keel_tensor loss = reduce_losses(f, f->args[2], OP(f, square, errors));
+    return keel_return(f, OP(f, astype, loss, keel_type(f->dtype)));
 }
 
 DEFINE_OP(mse_loss, .doc = "The squared difference of input and label.",
-          .places = KEEL_AT_FUNCTIONAL, .dtypes = KEEL_FLOATS,
+          .places = KEEL_AT_FUNCTIONAL, .flags = KEEL_WIDENS, .dtypes = KEEL_FLOATS,
           .params = KEEL_PARAMS({"input", KEEL_PARAM_OPERAND}, {"label", KEEL_PARAM_OPERAND},
                                 REDUCTION_PARAM),
           .compose = mse_loss_compose);
@@ -85,6 +88,9 @@ static keel_status check_labels(const keel_frame *f) {
     if (soft ? label->dtype != input->dtype : !keel_dtype_in(label->dtype, KEEL_INTEGERS)) {
         return keel_fail(f->cx, KEEL_ERROR_TYPE, "%s labels cannot be %s", soft ? "soft" : "hard",
                          keel_dtype_name(label->dtype));
+    }
+    if (soft && f->args[IGNORE_INDEX].integer > 0) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE, "soft labels have no index to ignore");
     }
     /* Hard labels have the class axis as 1, or lack it. */
     bool lacks = !soft && label->rank == input->rank - 1;
@@ -104,14 +110,20 @@ static keel_status check_labels(const keel_frame *f) {
     return KEEL_OK;
 }
 
+/* Scores are shares or, after softmax, their logarithms. */
+static keel_tensor log_shares(const keel_frame *f, keel_tensor scores) {
+    return f->args[USE_SOFTMAX].integer ? scores : OP(f, log, scores);
+}
+
 /* Each sample's loss and its weight, with the class axis as 1. Without a weight, `*weights` may be
  * left empty. */
 
-static keel_status soft_losses(const keel_frame *f, keel_tensor log_shares, keel_tensor *losses,
+static keel_status soft_losses(const keel_frame *f, keel_tensor scores, keel_tensor *losses,
                                keel_tensor *weights) {
     keel_value axis = f->args[AXIS];
     keel_value label = f->args[LABEL];
-    *losses = OP(f, neg, OP(f, sum, OP(f, multiply, label, log_shares), axis, keel_none(), true));
+    *losses = OP(
+        f, neg, OP(f, sum, OP(f, multiply, label, log_shares(f, scores)), axis, keel_none(), true));
     if (f->in[WEIGHT] != NULL) {
         keel_tensor by_class = f->args[WEIGHT].tensor;
         for (int64_t i = axis.integer + 1; i < f->in[INPUT]->rank; i++) {
@@ -122,7 +134,7 @@ static keel_status soft_losses(const keel_frame *f, keel_tensor log_shares, keel
     return keel_check(*losses);
 }
 
-static keel_status hard_losses(const keel_frame *f, keel_tensor log_shares, keel_tensor *losses,
+static keel_status hard_losses(const keel_frame *f, keel_tensor scores, keel_tensor *losses,
                                keel_tensor *weights) {
     keel_tensor label = OP(f, astype, f->args[LABEL], keel_type(KEEL_INT64));
     if (f->in[LABEL]->rank < f->in[INPUT]->rank) {
@@ -131,8 +143,9 @@ static keel_status hard_losses(const keel_frame *f, keel_tensor log_shares, keel
     keel_tensor counted = OP(f, not_equal, label, f->args[IGNORE_INDEX]);
     label = OP(f, where, counted, label, 0);
     TRY(refuse_negative(f, "label", label));
-    keel_tensor picked = OP(f, take_along_axis, log_shares, label, f->args[AXIS]);
-    *losses = OP(f, where, counted, OP(f, neg, picked), 0);
+    keel_tensor picked = OP(f, take_along_axis, scores, label, f->args[AXIS]);
+    picked = OP(f, where, counted, picked, !f->args[USE_SOFTMAX].integer); /* a share of 1 */
+    *losses = OP(f, subtract, 0, log_shares(f, picked));
     /* As in Paddle, a negative ignore_index does not take its samples out of an unweighted mean. */
     if (f->in[WEIGHT] != NULL) {
         *weights = OP(f, where, counted, look_up(f, f->args[WEIGHT], label), 0);
@@ -145,12 +158,11 @@ static keel_status hard_losses(const keel_frame *f, keel_tensor log_shares, keel
 static keel_status cross_entropy_compose(keel_frame *f) {
     TRY(check_labels(f));
     keel_tensor input = OP(f, astype, f->args[INPUT], keel_type(f->work));
-    keel_tensor log_shares =
-        f->args[USE_SOFTMAX].integer ? OP(f, log_softmax, input, f->args[AXIS]) : OP(f, log, input);
+    keel_tensor scores =
+        f->args[USE_SOFTMAX].integer ? OP(f, log_softmax, input, f->args[AXIS]) : input;
     keel_tensor losses = {0};
     keel_tensor weights = {0};
-    TRY((f->args[SOFT_LABEL].integer ? soft_losses : hard_losses)(f, log_shares, &losses,
-                                                                  &weights));
+    TRY((f->args[SOFT_LABEL].integer ? soft_losses : hard_losses)(f, scores, &losses, &weights));
     if (weights.bits != 0) {
         losses = OP(f, multiply, losses, weights);
     }

@@ -184,8 +184,9 @@ static keel_status along_axis(keel_frame *f, const keel_op *primitive) {
 
 static keel_status softmax_compose(keel_frame *f) { return along_axis(f, &keel_op_row_softmax); }
 
-DEFINE_OP(softmax, .doc = "exp(x) over its sum along an axis.", .places = KEEL_AT_FUNCTIONAL,
-          .dtypes = KEEL_COMPUTABLE, .params = SOFTMAX_PARAMS, .compose = softmax_compose);
+DEFINE_OP_AND_IN_PLACE(softmax, .doc = "exp(x) over its sum along an axis.",
+                       .places = KEEL_AT_FUNCTIONAL, .dtypes = KEEL_COMPUTABLE,
+                       .params = SOFTMAX_PARAMS, .compose = softmax_compose);
 
 static keel_status log_softmax_compose(keel_frame *f) {
     return along_axis(f, &keel_op_row_log_softmax);

@@ -23,6 +23,11 @@ keel_status infer_broadcast(keel_frame *f) {
     return KEEL_OK;
 }
 
+keel_status kernel_copy(keel_frame *f) {
+    loop_copy(f->cx, &f->out, f->in[0]);
+    return KEEL_OK;
+}
+
 keel_tensor grad_identity(keel_gradient *g, size_t input) {
     (void)input;
     return g->grad;

@@ -42,6 +42,9 @@ void set_out_shape(keel_frame *f, const keel_layout *like);
 keel_status infer_same(keel_frame *f);
 keel_status infer_broadcast(keel_frame *f);
 
+/* The kernel that copies the first tensor, broadcast and cast. */
+keel_status kernel_copy(keel_frame *f);
+
 /* Gradient rules: the result's gradient as it is, and zeros. */
 keel_tensor grad_identity(keel_gradient *g, size_t input);
 keel_tensor grad_zero(keel_gradient *g, size_t input);

@@ -166,7 +166,8 @@ static keel_status pad(keel_frame *f) {
     TRY(read_margins(f, &m));
     TRY(check_margins(f, &m));
     bool constant = keel_is(f->args[2], "constant");
-    return keel_return(f, constant ? pad_with_constant(f, &m) : pad_with_copies(f, &m));
+    return keel_return(f, constant || f->in[0]->count == 0 ? pad_with_constant(f, &m)
+                                                           : pad_with_copies(f, &m));
 }
 
 DEFINE_OP(pad, .doc = "A copy with margins before and after some axes; a negative one crops.",

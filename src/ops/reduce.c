@@ -186,18 +186,18 @@ static keel_tensor extreme_grad(keel_gradient *g, size_t input) {
 DEFINE_OP(max, .doc = "The maximum over some axes; NaN wins.", EXTREME(max));
 DEFINE_OP(min, .doc = "The minimum over some axes; NaN wins.", EXTREME(min));
 
-static keel_status infer_truth(keel_frame *f) {
+static keel_status infer_quantifier(keel_frame *f) {
     f->out.dtype = KEEL_BOOL;
     return infer_reduction(f);
 }
 
 DEFINE_OP(all, .doc = "Whether every element along some axes is nonzero.",
           .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ONE,
-          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_truth, .kernel = min_kernel);
+          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_quantifier, .kernel = min_kernel);
 
 DEFINE_OP(any, .doc = "Whether some element along some axes is nonzero.", .places = KEEL_EVERYWHERE,
           .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ZERO,
-          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_truth, .kernel = max_kernel);
+          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_quantifier, .kernel = max_kernel);
 
 static keel_tensor widened(const keel_frame *f) {
     return OP(f, contiguous, OP(f, astype, f->args[0], keel_type(f->work)));

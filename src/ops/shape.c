@@ -257,15 +257,10 @@ static keel_status infer_stretched(keel_frame *f) {
                             SHAPE_TEXT(x), INTS_TEXT(shape.ints, shape.count));
 }
 
-static keel_status expand_kernel(keel_frame *f) {
-    loop_copy(f->cx, &f->out, f->in[0]);
-    return KEEL_OK;
-}
-
 #define DEFINE_EXPAND(id)                                                                          \
     DEFINE_OP(id, .doc = "A copy of x broadcast to a shape, in which -1 keeps an extent.",         \
               .places = KEEL_EVERYWHERE, .params = X_AND_SHAPE, .infer = infer_stretched,          \
-              .kernel = expand_kernel, .grad = grad_identity)
+              .kernel = kernel_copy, .grad = grad_identity)
 
 DEFINE_EXPAND(expand);
 DEFINE_EXPAND(broadcast_to);

@@ -217,10 +217,9 @@ static keel_status take_kernel(keel_frame *f) {
 }
 
 static keel_tensor take_grad(keel_gradient *g, size_t input) {
-    keel_dtype dtype = CALL(g, tensor_dtype, g->grad).dtype;
-    keel_tensor sums = g->total.bits != 0 && cast_work_dtype(dtype) == dtype
-                           ? g->total
-                           : OP(g, zeros, keel_input_shape(g, input), keel_type(dtype));
+    keel_tensor sums = g->total.bits != 0 ? g->total
+                                          : OP(g, zeros, keel_input_shape(g, input),
+                                               CALL(g, tensor_dtype, g->grad));
     return add_over(g->cx, sums, keel_saved(g, 1), g->args[2].integer, g->grad);
 }
 
@@ -293,15 +292,43 @@ DEFINE_OP_AND_IN_PLACE(put, PUT_FIELDS, .kernel = put_kernel, .grad = put_grad);
 static DEFINE_OP(put_sum_, .in_place = true, PUT_FIELDS, .kernel = put_sum_kernel,
                  .grad = put_sum_grad);
 
+/* Whether float32 sums over this index would be long enough to lose accuracy. */
+static keel_status repeats_often(keel_context *cx, keel_tensor index, int64_t extent, bool *often) {
+    enum { OFTEN = 16 };
+    keel_layout packed;
+    TRY(keel_describe(cx, keel_contiguous(cx, index), &packed));
+    if (packed.count <= OFTEN) {
+        return KEEL_OK;
+    }
+    TRY(check_index(cx, &packed, extent));
+    uint8_t *seen = keel_scratch(cx, (size_t)extent, 1);
+    if (seen == NULL) {
+        return KEEL_ERROR_MEMORY;
+    }
+    memset(seen, 0, (size_t)extent);
+    for (int64_t i = 0; i < packed.count && !*often; i++) {
+        *often = ++seen[wrap(((const int64_t *)packed.data)[i], extent)] > OFTEN;
+    }
+    return KEEL_OK;
+}
+
 keel_tensor add_over(keel_context *cx, keel_tensor sums, keel_tensor index, int64_t axis,
                      keel_tensor values) {
     const tensor *target = tensor_of(cx, sums);
     if (target == NULL) {
         return tensor_handle(cx, NULL);
     }
-    keel_dtype work = cast_work_dtype(target->layout.dtype);
-    sums = KEEL_OP(cx, put_sum_, as_dtype(cx, sums, work), index, axis, as_dtype(cx, values, work));
-    return as_dtype(cx, sums, target->layout.dtype);
+    const keel_layout *layout = &target->layout;
+    keel_dtype work = cast_work_dtype(layout->dtype);
+    bool wide = false;
+    if (work == KEEL_FLOAT32 && layout->count > 0 &&
+        repeats_often(cx, index, layout->shape[axis], &wide) != KEEL_OK) {
+        return tensor_handle(cx, NULL);
+    }
+    work = wide ? KEEL_FLOAT64 : work;
+    keel_tensor added =
+        KEEL_OP(cx, put_sum_, as_dtype(cx, sums, work), index, axis, as_dtype(cx, values, work));
+    return work == layout->dtype ? added : keel_copy_(cx, sums, added);
 }
 
 static keel_status merge_infer(keel_frame *f) {

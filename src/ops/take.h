@@ -15,8 +15,8 @@ extern const keel_op keel_op_take;
  * several values for one element, the last stays. */
 extern const keel_op keel_op_put, keel_op_put_;
 
-/* `sums` with `values` added over the selection: the gradient of take. It is the caller's own
- * temporary, and is changed in place if arithmetic runs in its dtype. */
+/* `sums` with `values` added over the selection: the gradient of take. It is changed in
+ * place. */
 KEEL_MUST_USE keel_tensor add_over(keel_context *cx, keel_tensor sums, keel_tensor index,
                                    int64_t axis, keel_tensor values);
 

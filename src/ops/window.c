@@ -93,8 +93,12 @@ static keel_tensor add_margins(const keel_frame *f, keel_tensor x, const sweep s
 /* From a padded [N, C, H, W] to [N, C, positions in a window, rows of windows, columns]. */
 static keel_tensor patches(const keel_frame *f, keel_tensor padded, const sweep s[2]) {
     size_t count = (size_t)(s[0].size * s[1].size);
-    keel_value *taps =
-        keel_check(padded) == KEEL_OK ? keel_scratch(f->cx, count, sizeof *taps) : NULL;
+    const tensor *x = tensor_of(f->cx, padded);
+    if (x != NULL && x->layout.count == 0) {
+        return OP(f, reshape, padded,
+                  KEEL_LIST(x->layout.shape[0], x->layout.shape[1], count, s[0].count, s[1].count));
+    }
+    keel_value *taps = x != NULL ? keel_scratch(f->cx, count, sizeof *taps) : NULL;
     if (taps == NULL) {
         return tensor_handle(f->cx, NULL);
     }
@@ -193,33 +197,49 @@ static keel_status plan_pool(const keel_frame *f, bool ceil_mode, sweep s[2]) {
     return KEEL_OK;
 }
 
-/* Repeating the edge changes no maximum, and leaves no position that is not an element. */
-static keel_tensor edge_patches(const keel_frame *f, keel_tensor x, const sweep s[2]) {
-    return patches(f, add_margins(f, x, s, "replicate"), s);
+/* A pool goes along the width and then along the height, so that its cost grows with the window's
+ * side and not with its area. This gives the patches of one of those passes. */
+static keel_tensor pass_patches(const keel_frame *f, keel_tensor x, const sweep s[2], size_t axis,
+                                const char *mode) {
+    sweep pass[] = {s[0], s[1]};
+    pass[1 - axis] = (sweep){.size = 1, .stride = 1, .count = axis == 1 ? s[0].extent : s[1].count};
+    return patches(f, add_margins(f, x, pass, mode), pass);
 }
 
+static keel_tensor pick(const keel_frame *f, keel_tensor candidates, keel_tensor which) {
+    return OP(f, squeeze, OP(f, take_along_axis, candidates, which, 2), 2);
+}
+
+/* Repeating the edge changes no maximum, and leaves no position that is not an element. */
 static keel_status max_pool2d_compose(keel_frame *f) {
     sweep s[2];
     TRY(plan_pool(f, f->args[5].integer, s));
     bool return_mask = f->args[4].integer;
-    keel_tensor candidates = edge_patches(f, f->args[0].tensor, s);
-    keel_value constant = CALL(f, stop_gradient, candidates);
+    keel_value constant = CALL(f, stop_gradient, f->args[0]);
     TRY(keel_check(constant));
-    if (!return_mask && constant.integer) {
-        return keel_return(f, OP(f, max, candidates, 2));
+    keel_tensor y = f->args[0].tensor;
+    keel_tensor mask = {0};
+    if (return_mask) {
+        int64_t side[] = {s[0].extent, s[1].extent};
+        mask = f->in[0]->count > 0
+                   ? OP(f, reshape, OP(f, arange, 0, side[0] * side[1], 1, keel_type(KEEL_INT32)),
+                        keel_ints(side, 2))
+                   : OP(f, zeros, 1, keel_type(KEEL_INT32));
+        mask = OP(f, stretch, mask, layout_shape(f->in[0]));
     }
-    /* Unlike max, this gives all of the gradient to the first of a tie. */
-    keel_tensor first = OP(f, argmax, candidates, 2, true);
-    keel_tensor y = OP(f, squeeze, OP(f, take_along_axis, candidates, first, 2), 2);
-    if (!return_mask) {
-        return keel_return(f, y);
+    for (size_t axis = 2; axis-- > 0;) {
+        keel_tensor candidates = pass_patches(f, y, s, axis, "replicate");
+        if (!return_mask && (constant.integer || !f->cx->recording)) {
+            y = OP(f, max, candidates, 2);
+            continue;
+        }
+        /* Unlike max, this gives all of the gradient to the first of a tie. */
+        keel_tensor first = OP(f, argmax, candidates, 2, true);
+        y = pick(f, candidates, first);
+        mask = return_mask ? pick(f, pass_patches(f, mask, s, axis, "replicate"), first) : mask;
     }
-    keel_tensor numbers = OP(f, arange, 0, s[0].extent * s[1].extent, 1, keel_type(KEEL_INT32));
-    numbers =
-        edge_patches(f, OP(f, reshape, numbers, KEEL_LIST(1, 1, s[0].extent, s[1].extent)), s);
-    numbers = OP(f, stretch, numbers, CALL(f, tensor_shape, candidates));
-    keel_tensor mask = OP(f, squeeze, OP(f, take_along_axis, numbers, first, 2), 2);
-    return keel_return(f, keel_retain(f->cx, KEEL_TUPLE(y, mask)));
+    return keel_return(f, return_mask ? keel_retain(f->cx, KEEL_TUPLE(y, mask))
+                                      : keel_tensor_value(y));
 }
 
 DEFINE_OP(max_pool2d, .doc = "The maximum of each window; with return_mask, also where it was.",
@@ -230,7 +250,10 @@ DEFINE_OP(max_pool2d, .doc = "The maximum of each window; with return_mask, also
           .compose = max_pool2d_compose);
 
 static keel_tensor window_sums(const keel_frame *f, keel_tensor x, const sweep s[2]) {
-    return OP(f, sum, patches(f, add_margins(f, x, s, "constant"), s), 2, keel_type(f->work));
+    for (size_t axis = 2; axis-- > 0;) {
+        x = OP(f, sum, pass_patches(f, x, s, axis, "constant"), 2, keel_type(f->work));
+    }
+    return x;
 }
 
 /* How many elements each window averages: with or without the padding, never with the overhang. */
@@ -250,7 +273,8 @@ static keel_status avg_pool2d_compose(keel_frame *f) {
     TRY(plan_pool(f, f->args[4].integer, s));
     keel_value divisor = f->args[6];
     if (is_none(divisor)) {
-        divisor = keel_tensor_value(window_sizes(f, s, f->args[5].integer));
+        divisor = f->in[0]->count > 0 ? keel_tensor_value(window_sizes(f, s, f->args[5].integer))
+                                      : keel_int(1);
     } else if (!(divisor.real > 0)) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE, "divisor_override must be positive, not %g",
                          divisor.real);

@@ -1,6 +1,7 @@
 /* Binding arguments to an op's parameters. */
 #include "registry/call.h"
 
+#include "autograd/graph.h"
 #include "core/array.h"
 #include "core/value.h"
 
@@ -84,12 +85,13 @@ static keel_status bind_number(call *c, const keel_param *param, keel_value *val
     if (value->kind != KEEL_KIND_TENSOR) {
         return value_is_number(*value) ? KEEL_OK : wrong_kind(c, param, "a number", *value);
     }
-    const tensor *x = tensor_of(cx, value->tensor);
+    tensor *x = tensor_of(cx, value->tensor);
+    TRY(graph_update(cx, x));
     if (x->layout.count != 1 || !keel_dtype_in(x->layout.dtype, KEEL_CASTABLE)) {
         return keel_fail(cx, KEEL_ERROR_VALUE, "%s must be one number, not %s of shape %s",
                          param->name, keel_dtype_name(x->layout.dtype), SHAPE_TEXT(&x->layout));
     }
-    if (cx->recording && x->history != NULL && !x->stop_gradient) {
+    if (cx->recording && graph_edge(x) != NULL) {
         return keel_fail(cx, KEEL_ERROR_RUNTIME,
                          "%s is read as a number, which would lose its gradient; detach it",
                          param->name);

@@ -138,7 +138,11 @@ static keel_status run_view(call *c) {
     if (!checked_add(tensor_offset(source), f->offset, &offset)) {
         offset = -1;
     }
-    return finish(c, tensor_view(f->cx, source->storage, &f->out, offset));
+    tensor *view = tensor_view(f->cx, source->storage, &f->out, offset);
+    if (view != NULL) {
+        view->unlinked = source->unlinked || !f->cx->recording;
+    }
+    return finish(c, view);
 }
 
 keel_status call_run(call *c, tensor *target) {
@@ -176,8 +180,8 @@ keel_value keel_call(keel_context *cx, const keel_op *op, const keel_value *args
         cx->status = status;
         return keel_failed(status);
     }
-    if (op == NULL) {
-        return keel_failed(keel_fail(cx, KEEL_ERROR_VALUE, "there is no such op"));
+    if (op == NULL || (op->owner != NULL && op->owner != cx)) {
+        return keel_failed(keel_fail(cx, KEEL_ERROR_VALUE, "this context has no such op"));
     }
     call c; /* large, and filled in stage by stage */
     c.frame.cx = cx;

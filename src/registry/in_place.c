@@ -18,11 +18,6 @@ static keel_status check_writable(keel_context *cx, const tensor *target) {
     return KEEL_OK;
 }
 
-static bool same_elements(const keel_layout *a, const keel_layout *b) {
-    return a->data == b->data && a->dtype == b->dtype && layout_same_shape(a, b) &&
-           memcmp(a->strides, b->strides, (size_t)a->rank * sizeof(int64_t)) == 0;
-}
-
 static bool can_write_directly(const call *c) {
     const keel_frame *f = &c->frame;
     const keel_layout *target = f->in[0];
@@ -32,7 +27,7 @@ static bool can_write_directly(const call *c) {
     for (size_t i = 1; direct && i < f->in_count; i++) {
         const keel_layout *in = f->in[i];
         direct = in == NULL || !layouts_overlap(in, target) ||
-                 (elementwise && same_elements(in, target));
+                 (elementwise && layout_same_elements(in, target));
     }
     return direct;
 }
@@ -80,7 +75,7 @@ static keel_status replace_elements(call *c, tensor *target) {
     }
     if (!tracked && can_write_directly(c)) {
         TRY(call_run(c, target));
-        graph_commit_write(cx, target, NULL, NULL);
+        graph_commit_write(cx, target, NULL);
         return KEEL_OK;
     }
     if (tracked) {
@@ -100,7 +95,7 @@ static keel_status replace_elements(call *c, tensor *target) {
     history *whole = NULL;
     TRY(graph_prepare_write(cx, target, result, &whole));
     loop_copy(cx, &target->layout, &result->layout);
-    graph_commit_write(cx, target, result->history, whole);
+    graph_commit_write(cx, target, whole);
     return KEEL_OK;
 }
 

@@ -83,6 +83,17 @@ static keel_status promote_operands(call *c) {
     return KEEL_OK;
 }
 
+/* A 0-d integer that lost the promotion must fit the dtype that won, as a number must. */
+static inline keel_status check_narrowing(const keel_frame *f, size_t input) {
+    const keel_layout *in = f->in[input];
+    if (in == NULL || in->dtype == f->dtype || !keel_dtype_in(f->dtype, KEEL_INTEGERS) ||
+        keel_input_param(f->op, input)->type != KEEL_PARAM_OPERAND || in->rank > 0) {
+        return KEEL_OK;
+    }
+    element unused;
+    return element_set(f->cx, &unused, f->dtype, element_get(in->data, in->dtype));
+}
+
 keel_status call_promote(call *c) {
     keel_frame *f = &c->frame;
     TRY(promote_operands(c));
@@ -98,6 +109,7 @@ keel_status call_promote(call *c) {
     size_t numbers = 0;
     for (size_t i = 0; i < f->in_count; i++) {
         if (!is_number_operand(c, i)) {
+            TRY(check_narrowing(f, i));
             continue;
         }
         keel_layout *layout = &c->numbers[numbers];

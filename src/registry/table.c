@@ -178,6 +178,9 @@ static size_t copy_op(registered_op *to, char *room, const keel_op *op) {
 }
 
 keel_status keel_op_register(keel_context *cx, const keel_op *op, const keel_op **registered) {
+    if (op == NULL) {
+        return keel_fail(cx, KEEL_ERROR_VALUE, "there is no op to register");
+    }
     const char *fault = op_fault(op);
     if (fault == NULL && keel_op_find(cx, op->places, op->name, strlen(op->name)) != NULL) {
         fault = "a name that is taken";
@@ -192,6 +195,7 @@ keel_status keel_op_register(keel_context *cx, const keel_op *op, const keel_op 
         return cx->status;
     }
     copy_op(copy, copy->text, op);
+    copy->op.owner = cx;
     copy->link = (registration){cx->registered, size, keel_op_count(cx) - COUNT_OF(built_in) + 1};
     cx->registered = &copy->link;
     if (registered != NULL) {

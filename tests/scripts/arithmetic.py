@@ -41,3 +41,15 @@ x = paddle.to_tensor([2.0, 0.0, 5.0], stop_gradient=False)
 assert paddle.grad(x.prod(), x)[0].tolist() == [0.0, 10.0, 0.0]
 assert paddle.grad(x.clip(max=2.0).max(), x)[0].tolist() == [0.5, 0.0, 0.0]
 assert paddle.grad((x * 0).std(), x)[0].tolist() == [0.0, 0.0, 0.0]
+
+# A 0-d integer must fit the other operand's dtype, as a number must.
+least < paddle.to_tensor(4294967296)  # raises ValueError
+
+# The in-place form of a test makes its target a bool tensor.
+marks = paddle.to_tensor([1.0, 2.0])
+marks.equal_(paddle.ones([2]))
+first = marks[:1]
+assert marks.logical_not_().tolist() == [False, True]
+assert first.tolist() == [False]
+assert paddle.where_(marks, ints[:2], ints[2:]).tolist() == [-6, 7]
+assert marks.cast_("int8").dtype == marks.dtype == paddle.int8

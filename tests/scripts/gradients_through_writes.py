@@ -86,3 +86,15 @@ seen = p.grad
 assert seen.tolist() == [14.0]
 assert q.grad.tolist() == [7.0]
 q.backward()  # raises RuntimeError
+
+# After a write, the gradient of a view still passes through the viewed tensor.
+a.clear_grad()
+b = a * 1
+before = b[1:]
+b[0] = 5.0
+assert paddle.grad(b.sum() + before.sum(), b)[0].tolist() == [1.0, 2.0, 2.0]
+
+# A tensor that a write has given a gradient cannot be read as a plain number.
+factor = paddle.zeros([1])
+factor[0] = a[0]
+paddle.scale(a, factor)  # raises RuntimeError

@@ -1,6 +1,8 @@
 /* What scripts cannot show of autograd: depth, and gradients switched off. */
 #include "check.h"
 
+#include "core/tensor.h"
+
 #include <pthread.h>
 
 enum { CHAIN = 1000000 };
@@ -78,11 +80,42 @@ static void reshaping_in_place_keeps_gradients_true(void **state) {
     assert_elements(cx, keel_get_grad(cx, w), 1, 1);
 }
 
+static void a_view_taken_without_gradients_cannot_carry_one(void **state) {
+    keel_context *cx = *state;
+    keel_tensor whole = KEEL_OP(cx, zeros, KEEL_LIST(1, 1));
+    keel_set_grad_enabled(cx, false);
+    keel_tensor row = KEEL_OP(cx, getitem, whole, 0);
+    keel_set_grad_enabled(cx, true);
+    assert_refused(cx, keel_add_(cx, row, LEAF(cx, 1)), KEEL_ERROR_RUNTIME, "take it again");
+    assert_ok(KEEL_OP(cx, add_, row, 2));
+    assert_elements(cx, whole, 2);
+}
+
+static keel_tensor wrap(keel_context *cx, float *data) {
+    storage *bytes = storage_wrap(cx, data, sizeof *data, false);
+    keel_tensor x =
+        tensor_handle(cx, tensor_view(cx, bytes, &(keel_layout){.dtype = KEEL_FLOAT32}, 0));
+    object_release(cx, bytes);
+    return x;
+}
+
+static void a_write_is_seen_by_another_import_of_the_same_memory(void **state) {
+    keel_context *cx = *state;
+    static float memory[] = {2, 3};
+    keel_tensor product = keel_multiply(cx, LEAF(cx, 1), wrap(cx, &memory[0]));
+    assert_ok(keel_zero_(cx, wrap(cx, &memory[1])));
+    assert_ok(KEEL_CALL(cx, backward, product, keel_none(), true));
+    assert_ok(keel_zero_(cx, wrap(cx, &memory[0])));
+    assert_refused(cx, KEEL_CALL(cx, backward, product), KEEL_ERROR_RUNTIME, "in-place");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CONTEXT_TEST(a_million_ops_need_no_stack),
         CONTEXT_TEST(a_leaf_changes_only_while_gradients_are_off),
         CONTEXT_TEST(reshaping_in_place_keeps_gradients_true),
+        CONTEXT_TEST(a_view_taken_without_gradients_cannot_carry_one),
+        CONTEXT_TEST(a_write_is_seen_by_another_import_of_the_same_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,6 +116,8 @@ static void data_goes_in_and_out_by_exact_size(void **state) {
     keel_tensor x = keel_from_data(cx, KEEL_BOOL, 1, shape, bytes, sizeof bytes);
     uint8_t back[3];
     assert_int_equal(keel_read(cx, x, KEEL_BOOL, back, sizeof back), KEEL_OK);
+    assert_int_equal(keel_read(cx, x, KEEL_BOOL, NULL, 3), KEEL_ERROR_VALUE);
+    assert_refused(cx, keel_from_data(cx, KEEL_BOOL, 1, NULL, bytes, 3), KEEL_ERROR_VALUE, "NULL");
     assert_memory_equal(back, "\0\1\1", 3);
     assert_int_equal(keel_read(cx, x, KEEL_INT16, back, sizeof back), KEEL_ERROR_VALUE);
     assert_refused(cx, keel_from_data(cx, KEEL_INT16, 1, shape, bytes, 3), KEEL_ERROR_VALUE,

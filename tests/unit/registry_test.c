@@ -89,6 +89,12 @@ static void a_registered_op_is_a_copy_that_the_context_owns(void **state) {
     assert_null(keel_op_find(cx, KEEL_AT_TOP, "endless", 7));
     assert_string_equal(registered->doc, "mode");
     assert_refused(cx, keel_call(cx, registered, NULL, 0, NULL), KEEL_ERROR_RUNTIME, "deep");
+
+    keel_context *other = keel_context_create(NULL);
+    assert_refused(other, keel_call(other, registered, NULL, 0, NULL), KEEL_ERROR_VALUE,
+                   "no such op");
+    assert_int_equal(keel_op_register(other, NULL, NULL), KEEL_ERROR_VALUE);
+    keel_context_destroy(other);
 }
 
 static void a_faulty_descriptor_is_refused(void **state) {

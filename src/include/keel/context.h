@@ -94,7 +94,8 @@ KEEL_API size_t keel_memory_budget(const keel_context *cx);
 KEEL_API bool keel_set_grad_enabled(keel_context *cx, bool enabled);
 KEEL_API bool keel_grad_enabled(const keel_context *cx);
 
-/* How many threads large ops use. Zero restores the default. Results do not depend on it. */
+/* How many threads large ops use. Zero restores the default. Results do not depend on it.
+ * Matrix products use OpenBLAS's threads, which the process shares: see OPENBLAS_NUM_THREADS. */
 KEEL_API void keel_set_threads(keel_context *cx, int threads);
 KEEL_API int keel_threads(const keel_context *cx);
 

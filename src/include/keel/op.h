@@ -130,7 +130,7 @@ typedef struct keel_frame {
 typedef struct keel_gradient {
     keel_context *cx;
     const keel_op *op;
-    keel_tensor grad;       /* of the result, with the result's shape and dtype */
+    keel_tensor grad;       /* of the result; float32 if that is a kernel's and of a half type */
     const keel_value *args; /* as bound, with None for tensors */
     /* This input's gradient so far, or an empty handle. A rule that touches few elements may add
      * to it in place and return it. */
@@ -174,6 +174,9 @@ struct keel_op {
     /* For a kernel or a view: the gradient of in[input], written with other ops. The engine sums
      * over broadcast axes and casts. Without a rule, the result has no gradient. */
     keel_tensor (*grad)(keel_gradient *g, size_t input);
+
+    /* Set in the copy that keel_op_register makes, which no other context may call. */
+    const keel_context *owner;
 };
 
 /* The parameter that in[input] belongs to. */
@@ -189,7 +192,7 @@ static inline KEEL_MUST_USE keel_status keel_return_value(keel_frame *f, keel_va
 }
 
 /* A KEEL_SAVED input, or the result of a KEEL_SAVES_OUTPUT op. Fails if it was overwritten since.
- * An operand comes back in the result's dtype or, if it was a number, as a 0-d tensor. */
+ * An operand or the result comes back in the dtype of `grad`, and a number as a 0-d tensor. */
 KEEL_API KEEL_MUST_USE keel_tensor keel_saved(const keel_gradient *g, size_t input);
 KEEL_API KEEL_MUST_USE keel_tensor keel_saved_output(const keel_gradient *g);
 
@@ -200,9 +203,9 @@ KEEL_API keel_value keel_input_shape(const keel_gradient *g, size_t input);
  * an empty request succeeds. */
 KEEL_API KEEL_MUST_USE void *keel_scratch(keel_context *cx, size_t count, size_t size);
 
-/* Calls an op. `names` is NULL, or gives each argument's keyword, with NULL for the positional
- * ones, which come first. Every op accepts the keyword `name`, which has no effect in Paddle's
- * eager mode either. */
+/* Calls an op, built in or registered. `names` is NULL, or gives each argument's keyword, with NULL
+ * for the positional ones, which come first. Every op accepts the keyword `name`, which has no
+ * effect in Paddle's eager mode either. */
 KEEL_API KEEL_MUST_USE keel_value keel_call(keel_context *cx, const keel_op *op,
                                             const keel_value *args, size_t count,
                                             const char *const *names);
