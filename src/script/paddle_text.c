@@ -1,7 +1,8 @@
 /* A tensor as Paddle prints it with its default options. */
 #include "core/cast.h"
-#include "core/tensor.h"
 #include "script/grid.h"
+
+#include <keel/ops.h>
 
 #include <math.h>
 
@@ -62,7 +63,9 @@ void text_paddle_tensor(text *out, keel_tensor x) {
     text_string(out, ", dtype=");
     text_string(out, keel_dtype_name(self.base.layout.dtype));
     text_string(out, ", place=Place(cpu), stop_gradient=");
-    text_repr(out, keel_bool(tensor_of(out->cx, x)->stop_gradient));
+    keel_value stopped = KEEL_CALL(out->cx, stop_gradient, x);
+    text_fail(out, keel_check(stopped));
+    text_repr(out, stopped);
     text_string(out, ",\n       ");
     grid_each(&self.base, true, measure);
     grid_write(&self.base);

@@ -88,6 +88,13 @@ def test_a_failure_names_its_line(script, message):
     assert error_of(script) == message
 
 
+def test_a_printed_tensor_shows_a_write_through_its_view():
+    script = (
+        "x = paddle.zeros([2])\nx[0].add_(paddle.to_tensor(1.0, stop_gradient=False))\nprint(x)"
+    )
+    assert "stop_gradient=False" in output_of(script)
+
+
 def test_a_run_stops_at_the_first_unexpected_error():
     done = keel("run", "-", script="1 / 0  # raises Exception\nprint(1)\n1 / 0\nprint(2)\n")
     assert (done.returncode, done.stdout) == (1, b"1\n")

@@ -1,0 +1,137 @@
+"""The kinds of call that only one library accepts, each by the ops and the message of the other."""
+
+import re
+
+from conformance.difference import Difference, tensors_in
+from conformance.table import params_of
+from conformance.trace import Tensor
+from keel._table import Kind
+
+ANY = ""
+
+# Title: [(ops, a pattern in the message), ...]
+BY_PADDLE: dict[str, list[tuple[str, str]]] = {
+    "Dtypes without a kernel": [
+        (ANY, r"kernel .* is not registered"),
+        ("mod remainder", r"Integer division by zero"),
+        ("embedding", r"only support int32 and int64"),
+        ("__setitem__", r"When assign a numpy.np value"),
+        (ANY, r"type of data we are trying"),
+        (ANY, r"Type promotion only support"),
+        ("copy", r"has different data type"),
+    ],
+    "Spellings": [
+        (ANY, r"module 'paddle[\w.]*' has no attribute"),
+        ("broadcast_to from_dlpack load reshape save", r"takes (from )?\d.* positional argument"),
+        ("append item copy", r"keyword argument|Could not parse args and kwargs"),
+        (ANY, r"unexpected keyword argument 'name'|additional config \(name\)"),
+    ],
+    "Forms of arguments": [
+        (ANY, r"argument .* must be [\w ]+, but got"),
+        ("create_array pow split", r"<class '(paddle.Tensor|numpy.ndarray)'>"),
+        ("save", r"The iterable objects supported are"),
+        ("array_read array_write", r"must be Variable|should be \[1\]"),
+        ("grad", r"must be (Tensor|None, a Variable)"),
+        ("slice reshape", r"<class 'int'>"),
+        ("avg_pool2d conv2d max_pool2d", r"length must be 2|valid padding|Paddings size 4"),
+        ("allclose isclose", r"Input ?\([AR]tol\) type must be"),
+        ("layer_norm", r"dimensions of Input\((Scale|Bias)\) must be 1"),
+        ("index_select", r"must be 1-D tensor"),
+        ("pad", r"input tensor dimension must be in"),
+        ("__setitem__", r"Value type error"),
+        ("__float__ __getitem__ __setitem__ __index__ __int__", r"only 0-dimensional arrays"),
+    ],
+    "Ranks": [
+        (ANY, r"supports access to dimension 0 to 9|less than [78]\b|less or equal than 4"),
+    ],
+    "Broadcasting": [
+        ("allclose isclose", r"must have the same dimension size|is not equal to the Input\(Other"),
+        ("copy", r"must be equal with out shape"),
+        ("masked_fill __setitem__", r"for expand_v2 op"),
+    ],
+    "Ranges of options": [
+        (ANY, r"exceeds int32 range"),
+        ("seed", r"incompatible function arguments"),
+        ("layer_norm", r"'epsilon' in Op"),
+        ("strided_slice", r"axis should be greater than or equal to 0"),
+        ("pad", r"'paddings' should >= 0"),
+        ("fill full_like", r"filled value is out of range|should not be NaN"),
+        ("uniform", r"min must less then max"),
+        ("clip", r"received min = -?nan|max = (-?nan|-inf|-2147483648|-9223372036854775808)"),
+        ("avg_pool2d max_pool2d", r"Attr\(ceil_mode\) must be False"),
+        ("cross_entropy", r"value of 'ignore_index'|In operator matmul"),
+    ],
+    "Empty and 0-d operands": [
+        ("flatten", r"start_axis should be"),
+        ("layer_norm", r"'begin_norm_axis'"),
+        ("slice", r"should not be an empty list"),
+        ("split", r"other than unknown section must be less"),
+        ("broadcast_to expand", r"for non-existing dimensions must be positive"),
+        ("tensor_array_to_tensor", r"list index out of range"),
+    ],
+    "Gradients that Paddle lacks": [
+        (ANY, r"modified by an inplace operation|doesn't have any grad op"),
+        ("grad", r"contain duplicate tensor|There is no grad op for inputs|Only leaf Tensor can"),
+        ("grad", r"does not appear in the backward graph"),
+        (
+            "__setitem__ linear matmul",
+            r"Input dimension size should be|can not be accumulated|dimension is out of bound",
+        ),
+    ],
+}
+
+BY_KEEL: dict[str, list[tuple[str, str]]] = {
+    "Writes to a leaf": [(ANY, r"a leaf that needs a gradient cannot be changed in place")],
+    "Gradients that would be lost": [(ANY, r"would lose its gradient|was already released")],
+    "Options that Keel lacks": [(ANY, r"not implemented|takes at most \d+ arguments")],
+    "In-place ops keep their shape and dtype": [(ANY, r"cannot be written into")],
+    "Arguments that mean nothing": [
+        ("broadcast_to copy expand __setitem__", r"cannot be broadcast to|do not broadcast"),
+        ("backward", r"the gradient given is"),
+        (ANY, r"does not fit|cannot hold|not a string"),
+        ("pad", r"must be a pair for some axes"),
+        ("topk", r"outside 1 to the extent"),
+        ("transpose", r"must name each of the"),
+        ("uniform", r"is not a range of"),
+        ("__getitem__ __setitem__ gather slice unsqueeze", r"is outside"),
+        ("equal_all matmul", r"cannot mix"),
+        ("neg scale", r"bool is not supported"),
+        ("flip slice", r"names axis \d+ twice"),
+        ("cross_entropy masked_fill take_along_axis", r"(hard labels|mask|indices) cannot be"),
+        ("multiply", r"not a (list|tuple|string)"),
+        ("save", r"protocol must be"),
+        ("empty full ones rand randn uniform zeros", r"is too large"),
+        (ANY, r"must be a bool"),
+    ],
+}
+
+
+def has_loose_form(d: Difference) -> bool:
+    """A tensor where a plain value is declared, or something else where a tensor is."""
+    for param in params_of(d.call):
+        given = d.args[param.name]
+        if param.kind in (Kind.TENSOR, Kind.OPERAND, Kind.TENSORS):
+            items = given if isinstance(given, list | tuple) else [given]
+            if d.call.spelling != "operator" and not all(
+                isinstance(x, Tensor | None) for x in items
+            ):
+                return True
+        elif param.kind not in (Kind.ARRAY, Kind.INDEX, Kind.DATA, Kind.ANY) and tensors_in(given):
+            return True
+    return False
+
+
+def explain(d: Difference) -> str | None:
+    by_paddle = d.aspect == "paddle refuses"
+    kinds, message = (BY_PADDLE, d.paddle) if by_paddle else (BY_KEEL, d.keel)
+    for title, cases in kinds.items():
+        for ops, pattern in cases:
+            if (ops == ANY or d.op in ops.split()) and re.search(pattern, message):
+                return title
+    if by_paddle and d.stage == "result" and has_loose_form(d):
+        return "Forms of arguments"
+    if by_paddle and any(x.values.ndim > 6 for x in tensors_in([d.call, d.keel])):
+        return "Ranks"
+    if any(x.values.size == 0 for x in d.tensors):
+        return "Empty and 0-d operands" if by_paddle else "Arguments that mean nothing"
+    return None
