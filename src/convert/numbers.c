@@ -83,7 +83,8 @@ static keel_status item_compose(keel_frame *f) {
 
 DEFINE_OP(item, .doc = "One element as a number: the only one, or that at a flat or full index.",
           .places = KEEL_AS_METHOD,
-          .params = KEEL_PARAMS(READABLE, {"index", KEEL_PARAM_INTS, KEEL_DEFAULT_NONE}),
+          .params = KEEL_PARAMS(READABLE,
+                                {"index", KEEL_PARAM_INTS, KEEL_SPREAD, KEEL_DEFAULT_NONE}),
           .compose = item_compose);
 
 static keel_status to_bool_compose(keel_frame *f) {

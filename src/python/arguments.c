@@ -65,9 +65,26 @@ static snapshot *snapshot_dict(request *self, PyObject *mapping) {
     return items;
 }
 
+static snapshot *snapshot_range(request *self, PyObject *range) {
+    Py_ssize_t count = PyObject_Length(range);
+    if (count < 0) {
+        PyErr_Clear();
+        count = PY_SSIZE_T_MAX; /* or more, which is past the limit */
+    }
+    snapshot *items = snapshot_new(self, count);
+    for (Py_ssize_t i = 0; items != NULL && i < count; i++) {
+        PyObject *item = items->objects[items->count++] = PySequence_GetItem(range, i);
+        items = item == NULL ? NULL : items;
+    }
+    return items;
+}
+
 static snapshot *snapshot_container(request *self, PyObject *object, keel_kind kind) {
     if (kind == KEEL_KIND_DICT) {
         return snapshot_dict(self, object);
+    }
+    if (PyRange_Check(object)) {
+        return snapshot_range(self, object);
     }
     if (kind == KEEL_KIND_SLICE) {
         const PySliceObject *slice = (PySliceObject *)object;
@@ -211,8 +228,8 @@ bool value_from_python(request *self, PyObject **owned, keel_value *value, int d
     if (PyLong_Check(object)) {
         return from_integer(self, object, value);
     }
-    if (PyList_Check(object) || PyTuple_Check(object)) {
-        keel_kind kind = PyList_Check(object) ? KEEL_KIND_LIST : KEEL_KIND_TUPLE;
+    if (PyList_Check(object) || PyTuple_Check(object) || PyRange_Check(object)) {
+        keel_kind kind = PyTuple_Check(object) ? KEEL_KIND_TUPLE : KEEL_KIND_LIST;
         return from_container(self, object, kind, value, depth);
     }
     if (PyDict_Check(object)) {

@@ -88,8 +88,8 @@ PyObject *wrapper_recast(PyObject *object, PyTypeObject *type);
 /* dtype.c */
 bool dtypes_export(binding *keel);
 
-/* The first recognises a name; the second Keel's dtypes, NumPy's dtypes and its scalar types.
- * Neither sets an exception. */
+/* The first recognises a name; the second Keel's dtypes, NumPy's dtypes and its scalar types,
+ * and bool, int and float. Neither sets an exception. */
 bool names_dtype(PyObject *object, keel_dtype *dtype);
 bool as_dtype(const binding *keel, PyObject *object, keel_dtype *dtype);
 

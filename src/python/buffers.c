@@ -102,6 +102,12 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags) {
     if (!describe_copy(x, &layout)) {
         return -1;
     }
+    /* Readers of raw bytes, such as np.frombuffer, release the buffer at once and keep the tensor
+     * instead, which does not keep the copy. */
+    if ((flags & PyBUF_RECORDS_RO) != PyBUF_RECORDS_RO) {
+        PyErr_SetString(PyExc_BufferError, "a tensor is not raw bytes: pass memoryview(x)");
+        return -1;
+    }
     if ((flags & PyBUF_WRITABLE) ||
         ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && layout.rank > 1)) {
         PyErr_SetString(PyExc_BufferError, "a tensor's buffer is a row-major copy: writes to it "
@@ -131,15 +137,14 @@ int tensor_get_buffer(PyObject *self, Py_buffer *view, int flags) {
     }
     memcpy(made->shape, layout.shape, (size_t)layout.rank * sizeof(int64_t));
     PyBuffer_FillContiguousStrides(layout.rank, made->shape, made->strides, (int)item, 'C');
-    bool shaped = (flags & PyBUF_ND) != 0;
     *view = (Py_buffer){.buf = made->elements,
                         .obj = owner,
                         .len = size,
                         .itemsize = item,
-                        .ndim = shaped ? layout.rank : 1,
-                        .format = flags & PyBUF_FORMAT ? (char *)formats[layout.dtype] : NULL,
-                        .shape = shaped ? made->shape : NULL,
-                        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES ? made->strides : NULL};
+                        .ndim = layout.rank,
+                        .format = (char *)formats[layout.dtype],
+                        .shape = made->shape,
+                        .strides = made->strides};
     return 0;
 }
 

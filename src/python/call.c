@@ -118,45 +118,54 @@ PyObject *tensor_array_new(binding *keel, PyObject *list) {
     return request_op(keel, &keel_op_create_array, keel->dtypes[KEEL_FLOAT32], &list, 1, NULL);
 }
 
-static bool same_tensor(const binding *keel, PyObject *a, PyObject *b) {
-    return as_wrapper(a) != NULL && as_wrapper(b) != NULL &&
-           keel_same(keel->cx, as_wrapper(a)->value, as_wrapper(b)->value);
+/* Stands in for the work of an array op. Its index, if it has one, is its second parameter. */
+static keel_status give_index(keel_frame *f) {
+    return f->op->params[1].name == NULL ? KEEL_OK : keel_return(f, f->args[1]);
 }
 
-/* Makes `list` hold the tensors of `array`, as the objects that the caller knows them by. */
-static bool write_back(const request *self, PyObject *list, PyObject *array) {
-    PyObject *items = request_op(self->keel, &keel_op_array_move_to_list, array, NULL, 0, NULL);
-    if (items == NULL) {
-        return false;
-    }
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(items); i++) {
-        PyObject *known = i < PyList_GET_SIZE(list) ? PyList_GET_ITEM(list, i) : Py_None;
-        for (size_t next = 0;
-             known != NULL && !same_tensor(self->keel, known, PyList_GET_ITEM(items, i)); next++) {
-            known = next < self->count ? self->objects[next] : NULL;
-        }
-        if (known != NULL) {
-            PyList_SetItem(items, i, Py_NewRef(known));
+/* What the library must see of `list` to check it: nothing, if it holds only tensors. */
+static PyObject *left_to_check(const binding *keel, PyObject *list) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+        if (!PyObject_TypeCheck(PyList_GET_ITEM(list, i), keel->tensor.type)) {
+            return Py_NewRef(list);
         }
     }
-    bool done = PyList_SetSlice(list, 0, PY_SSIZE_T_MAX, items) == 0;
-    Py_DECREF(items);
-    return done;
+    return PyList_New(0);
 }
 
-/* For an op that changes an array, given the plain list of Paddle's eager mode in its place. */
+static PyObject *use_list(request *self, PyObject *list, PyObject *index) {
+    Py_ssize_t length = PyList_GET_SIZE(list);
+    if (self->op == &keel_op_array_length) {
+        return PyLong_FromSsize_t(length);
+    }
+    bool writes = self->op == &keel_op_array_write;
+    Py_ssize_t at = PyLong_AsSsize_t(index);
+    if (at < -length || at >= length + writes) {
+        return PyErr_Format(PyExc_IndexError, "%s: index %zd is outside an array of %zd tensors",
+                            self->op->name, at, length);
+    }
+    at += at < 0 ? length : 0;
+    if (!writes) {
+        return Py_NewRef(PyList_GET_ITEM(list, at));
+    }
+    PyObject *x = *request_argument(self, 0);
+    int status = at == length ? PyList_Append(list, x) : PyList_SetItem(list, at, Py_NewRef(x));
+    return status == 0 ? Py_NewRef(list) : NULL;
+}
+
+/* For an array op given the plain list of Paddle's eager mode. Converting every tensor at every
+ * call would be slow, so the library only checks the arguments, and the list is used as it is. */
 static PyObject *run_on_list(request *self, PyObject **place) {
     PyObject *list = Py_NewRef(*place);
-    PyObject *result = NULL;
-    if (replace(place, tensor_array_new(self->keel, list))) {
-        result = convert_and_invoke(self, NULL);
-    }
-    if (result != NULL && !write_back(self, list, *place)) {
-        Py_CLEAR(result);
-    }
-    if (result != NULL && result == *place) {
-        replace(&result, Py_NewRef(list));
-    }
+    const keel_op *op = self->op;
+    keel_op checker = *op;
+    checker.compose = give_index;
+    self->op = &checker;
+    PyObject *index =
+        replace(place, left_to_check(self->keel, list)) ? convert_and_invoke(self, NULL) : NULL;
+    self->op = op;
+    PyObject *result = index == NULL ? NULL : use_list(self, list, index);
+    Py_XDECREF(index);
     Py_DECREF(list);
     return result;
 }
@@ -167,7 +176,9 @@ PyObject *request_run(request *self) {
         return convert_and_invoke(self, NULL);
     }
     PyObject **array = argument_of_type(self, KEEL_PARAM_ARRAY);
-    if (array != NULL && (self->op->flags & KEEL_MUTATES) && PyList_Check(*array)) {
+    if (array != NULL && PyList_Check(*array) &&
+        (self->op == &keel_op_array_write || self->op == &keel_op_array_read ||
+         self->op == &keel_op_array_length)) {
         return run_on_list(self, array);
     }
     PyObject **path = argument_of_type(self, KEEL_PARAM_PATH);

@@ -64,6 +64,10 @@ bool as_dtype(const binding *keel, PyObject *object, keel_dtype *dtype) {
         *dtype = ((dtype_object *)object)->dtype;
         return true;
     }
+    if (object == (PyObject *)&PyFloat_Type || object == (PyObject *)&PyLong_Type) {
+        *dtype = object == (PyObject *)&PyFloat_Type ? KEEL_FLOAT64 : KEEL_INT64;
+        return true;
+    }
     PyObject *name = NULL;
     if (PyType_Check(object)) {
         name = PyType_GetName((PyTypeObject *)object);

@@ -89,7 +89,8 @@ def test_lists_agree(a, as_tuple):
         np.testing.assert_array_equal(keel.to_tensor(data).numpy(), expected, strict=True)
     named = keel.to_tensor(data, a.dtype.name).numpy()
     np.testing.assert_array_equal(named, np.array(data, a.dtype.name), strict=True)
-    assert a.ndim == 0 or sys.getrefcount(data) == references
+    # The whole interpreter shares small numbers and the empty tuple.
+    assert a.ndim == 0 or data == () or sys.getrefcount(data) == references
 
 
 NUMBERS = st.booleans() | st.integers(-(2**53), 2**53) | st.floats(width=32)
@@ -251,6 +252,33 @@ def test_numpy_values_as_arguments():
     assert x.sum(np.int8(1)).reshape(np.array([2, 1])).tolist() == [[3.0], [3.0]]
     assert keel.tolist(x=np.arange(2), name="unused") == [0, 1]
     assert x.astype(np.int16).dtype == x.astype(np.dtype("int16")).dtype == keel.int16
+
+
+def test_no_reader_of_raw_bytes_outlives_the_copy():
+    x = keel.to_tensor([1.0, 2.0])
+    for read in (lambda b: np.frombuffer(b, "float32"), lambda b: np.ndarray(2, "float32", b)):
+        with pytest.raises((BufferError, TypeError)):
+            read(x)
+        view = memoryview(x)
+        assert read(view).tolist() == [1, 2]
+
+
+def test_a_range_is_a_list():
+    x = keel.to_tensor([range(3), range(5, 2, -1)])
+    assert x.transpose(range(1, -1, -1))[range(2)].tolist() == [[0, 5], [1, 4]]
+    for refused in (range(1 << 40), range(1 << 70), range(1 << 70, (1 << 70) + 1)):
+        with pytest.raises(ValueError, match=r"entries|int64"):
+            keel.to_tensor(refused)
+
+
+def test_python_number_types_as_dtypes():
+    x = keel.ones([1])
+    assert [x.astype(t).dtype for t in (bool, int, float)] == [keel.bool, keel.int64, keel.float64]
+
+
+def test_item_takes_an_index_for_each_axis():
+    x = keel.to_tensor([[1, 2], [3, 4]])
+    assert x.item(1, 0) == x.item([1, 0]) == x.item(2) == 3
 
 
 def test_a_vast_broadcast_is_refused_quickly():

@@ -5,6 +5,7 @@ import copy
 import operator
 import pickle
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -164,6 +165,41 @@ def test_a_plain_list_as_an_array():
     with pytest.raises(IndexError):
         array_write(x, keel.to_tensor([5]), array)
     assert len(array) == 2
+    assert array_read(array, -2) is x
+    assert array_write(x, -1, array)[1] is x
+    with pytest.raises(IndexError, match="index 2 is outside an array of 2"):
+        array_read(array, 2)
+    with pytest.raises(TypeError, match="item 1 is a string"):
+        array_write(x, 0, [x, "text"])
+
+
+def test_a_plain_list_is_not_converted_at_each_call():
+    x = keel.ones([1])
+    array = [x] * 100_000
+    keel.set_memory_budget(keel.memory_stats()["bytes"] + 100_000)
+    assert array_read(array_write(x, array_length(array), array), 100_000) is x
+
+
+def test_a_plain_list_emptied_by_its_index():
+    class Index:
+        def __index__(self):
+            array.clear()
+            return 0
+
+    array = [keel.ones([1])]
+    with pytest.raises(IndexError):
+        array_read(array, Index())
+
+
+def test_threads_may_share_a_grad_mode():
+    mode = keel.no_grad()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(keel.set_grad_enabled, False).result()
+        with mode:
+            other.submit(mode.__enter__).result()
+        assert keel.is_grad_enabled()
+        other.submit(mode.__exit__).result()
+        assert not other.submit(keel.is_grad_enabled).result()
 
 
 def test_grad_modes():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from _thread import _local
+
 from keel._keel import _set_grad_enabled, is_grad_enabled
 
 # Importing typing would take longer than all the rest of `import keel`.
@@ -19,7 +21,13 @@ class _GradMode:
     _enabled: bool
 
     def __init__(self) -> None:
-        self._outer: list[bool] = []
+        self._thread = _local()
+
+    @property
+    def _outer(self) -> list[bool]:
+        """The modes to go back to on this thread, since threads may share one instance."""
+        modes: list[bool] = vars(self._thread).setdefault("outer", [])
+        return modes
 
     def __enter__(self) -> None:
         self._outer.append(is_grad_enabled())
@@ -82,9 +90,9 @@ class set_grad_enabled(_GradMode):
     """Sets the current thread's mode at once. In a `with`, restores it afterwards."""
 
     def __init__(self, mode: bool) -> None:
+        super().__init__()
         self._enabled = mode
-        self._outer = [is_grad_enabled()]
-        _set_grad_enabled(mode)
+        super().__enter__()
 
     def __enter__(self) -> None:
         if not self._outer:
