@@ -116,8 +116,11 @@ static keel_status reshape(keel_frame *f) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE, "shape %s cannot become %s", SHAPE_TEXT(x),
                          INTS_TEXT(shape.ints, shape.count));
     }
-    /* As in Paddle, a tensor that has the shape already is its own result. */
-    return layout_same_shape(x, out) ? keel_return(f, f->args[0]) : return_reshaped(f);
+    /* As in Paddle, a tensor is its own result only if its shape is spelled out. */
+    bool spelled_out =
+        out->rank == x->rank &&
+        (x->rank == 0 || memcmp(shape.ints, x->shape, shape.count * sizeof(int64_t)) == 0);
+    return spelled_out ? keel_return(f, f->args[0]) : return_reshaped(f);
 }
 
 DEFINE_OP_AND_IN_PLACE(reshape,

@@ -114,3 +114,8 @@ w = paddle.to_tensor([1.0, 2.0, 3.0], stop_gradient=False)
 moved = paddle.concat([w.roll(1), paddle.ones([2]), w.flip(0)[:2], w.tile([2])])
 (moved * paddle.arange(13.0)).sum().backward()
 assert w.grad.tolist() == [18.0, 27.0, 26.0]
+
+# A shape that merely comes out the same gives a view, not the tensor itself.
+row = paddle.ones([1, 2])
+row.reshape([1, -1]).squeeze_()
+assert row.shape == [1, 2]
