@@ -49,14 +49,26 @@ static cli_status report(const keel_context *cx) {
     return CLI_FAILED;
 }
 
+static bool set_budget(keel_context *cx, const char *number) {
+    errno = 0;
+    size_t bytes = strtoul(number, NULL, 10);
+    keel_set_memory_budget(cx, bytes);
+    return errno == 0 && bytes > 0 && number[strspn(number, "0123456789")] == '\0';
+}
+
 static cli_status run(keel_context *cx, int argc, char **argv) {
-    static const struct option options[] = {
-        {"dir", required_argument, NULL, 'd'}, {"canonical", no_argument, NULL, 'c'}, {0}};
+    static const struct option options[] = {{"dir", required_argument, NULL, 'd'},
+                                            {"memory", required_argument, NULL, 'm'},
+                                            {"canonical", no_argument, NULL, 'c'},
+                                            {0}};
     const char *folder = ".";
     bool canonical = false;
     for (int option = 0; (option = cli_option(&cli_run, argc, argv, options)) != -1;) {
         if (option == '?') {
             return CLI_USAGE;
+        }
+        if (option == 'm' && !set_budget(cx, optarg)) {
+            return cli_usage(&cli_run, "--memory takes a number of bytes, not '%s'", optarg);
         }
         folder = option == 'd' ? optarg : folder;
         canonical |= option == 'c';
@@ -86,13 +98,15 @@ static cli_status run(keel_context *cx, int argc, char **argv) {
 
 const cli_command cli_run = {
     .name = "run",
-    .arguments = "[--dir DIR] [--canonical] FILE",
+    .arguments = "[--dir DIR] [--memory BYTES] [--canonical] FILE",
     .summary = "Run a script: straight-line Python that uses Paddle's API.",
-    .details = "FILE may be - for standard input. The run stops at the first error that no\n"
-               "`# raises` comment expects, and reports it as FILE:LINE: message.\n"
-               "\n"
-               "  --dir DIR     The script reads and writes files only below DIR, where its\n"
-               "                paths start. The default is the current directory.\n"
-               "  --canonical   Only check the syntax, and print the script in canonical form.\n",
+    .details =
+        "FILE may be - for standard input. The run stops at the first error that no\n"
+        "`# raises` comment expects, and reports it as FILE:LINE: message.\n"
+        "\n"
+        "  --dir DIR        The script reads and writes files only below DIR, where its\n"
+        "                   paths start. The default is the current directory.\n"
+        "  --memory BYTES   More is a MemoryError. The default is the machine's memory.\n"
+        "  --canonical      Only check the syntax, and print the script in canonical form.\n",
     .run = run,
 };

@@ -95,6 +95,12 @@ def test_a_printed_tensor_shows_a_write_through_its_view():
     assert "stop_gradient=False" in output_of(script)
 
 
+def test_a_memory_budget():
+    script = "paddle.ones([1000])\npaddle.ones([1000, 1000])  # raises MemoryError"
+    assert keel("run", "--memory", 1_000_000, "-", script=script).returncode == 0
+    assert keel("run", "--memory", "1M", "-", script=script).returncode == 2
+
+
 def test_a_run_stops_at_the_first_unexpected_error():
     done = keel("run", "-", script="1 / 0  # raises Exception\nprint(1)\n1 / 0\nprint(2)\n")
     assert (done.returncode, done.stdout) == (1, b"1\n")

@@ -33,7 +33,7 @@ def only_floats(d: Difference) -> bool:
 def flags(d: Difference) -> bool:
     return (
         d.at("result", "stop_gradient", "copy cross_entropy")
-        or (d.at("result", "stop_gradient") and d.call.op == "floor_divide_")
+        or (d.at("result gradients", "stop_gradient structure") and d.call.op == "floor_divide_")
         or d.at("variables", "stop_gradient", "grad")
         or (d.at("result", "stop_gradient", "load") and d.keel.stop_gradient)
     )

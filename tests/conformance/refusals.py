@@ -21,7 +21,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
         ("copy", r"has different data type"),
     ],
     "Spellings": [
-        (ANY, r"module 'paddle[\w.]*' has no attribute"),
+        (ANY, r"(module 'paddle[\w.]*'|'Tensor' object) has no attribute"),
         ("broadcast_to from_dlpack load reshape save", r"takes (from )?\d.* positional argument"),
         ("append item copy", r"keyword argument|Could not parse args and kwargs"),
         (ANY, r"unexpected keyword argument 'name'|additional config \(name\)"),

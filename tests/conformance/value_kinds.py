@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from conformance.difference import OTHER_FORMAT, Difference, tensors_in
+from conformance.difference import ALIASED_WRITE, OTHER_FORMAT, Difference, tensors_in
 from conformance.referee import first_argument_is, get_items, numpy_agrees, set_items
-from conformance.trace import FLOATS, writes
+from conformance.table import bind
+from conformance.trace import FLOATS, dtype_name, writes
 
 # Ops whose terms can overflow or meet as inf - inf or 0 * inf, in one order and not in another.
 ORDER_MATTERS = (
@@ -212,6 +213,11 @@ def wide_options(d: Difference) -> bool:
 
 
 def in_place_results(d: Difference) -> bool:
+    if writes(d.call) and d.at("variables", "elements"):
+        recast = d.op == "softmax" and d.args["dtype"] is not None
+        target = next(iter(bind(d.live).values()))
+        retyped = hasattr(target, "dtype") and dtype_name(target.dtype) != d.tensors[0].dtype
+        return recast or (retyped and ALIASED_WRITE in d.history)
     if not writes(d.call) or not d.at("result", "dtype shape") or not d.tensors:
         return False
     return (d.keel.dtype, d.keel.values.shape) == (d.tensors[0].dtype, d.tensors[0].values.shape)
