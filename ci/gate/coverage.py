@@ -67,7 +67,7 @@ def measure() -> Coverage:
         )
         corpus = _table(build, profiles)
         build.ctest(env=env)
-        build.pytest("tests/cli", "tests/python", env=env)
+        build.pytest("tests/cli", "tests/python", "tests/conformance", env=env)
         tests = _table(build, profiles)
     return Coverage({k: row for k, row in corpus.items() if not k.startswith("src/cli/")}, tests)
 
