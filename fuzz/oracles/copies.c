@@ -58,7 +58,8 @@ static keel_value substitute_tensor(const substitution *how, tensor *x) {
 static keel_value substitute_in(const substitution *how, keel_value value) {
     keel_context *cx = how->cx;
     if (value.kind == KEEL_KIND_TENSOR) {
-        return substitute_tensor(how, tensor_of(cx, value.tensor));
+        value.tensor = substitute_tensor(how, tensor_of(cx, value.tensor)).tensor;
+        return value; /* with its count, which marks a NumPy array */
     }
     const array *tensors = value.kind == KEEL_KIND_ARRAY ? array_of(cx, value.array) : NULL;
     if (tensors == NULL && !value_has_items(value)) {
