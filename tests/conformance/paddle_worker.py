@@ -17,7 +17,7 @@ from typing import Any, TextIO
 from conformance.interpreter import Vocabulary
 from conformance.trace import Record, Tracer, decode, encode
 
-SECONDS_PER_SCRIPT = 5
+CPU_SECONDS_PER_SCRIPT = 2
 MEMORY_LIMIT = 4 << 30
 
 
@@ -36,9 +36,9 @@ def serve(paddle: Any, vocabulary: Vocabulary, out: TextIO) -> int:
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
     for line in sys.stdin:
         if script := decode(line):
-            signal.alarm(SECONDS_PER_SCRIPT)
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_PER_SCRIPT)
             Reporter(paddle, vocabulary, out).interpreter.run(script)
-            signal.alarm(0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
             for file in Path().iterdir():
                 file.unlink()
         print(file=out, flush=True)
