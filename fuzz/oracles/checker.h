@@ -22,6 +22,7 @@ static inline bool succeeded(keel_value result) { return keel_check(result) == K
 uint64_t op_hash(const keel_op *op);
 void count_script(void);
 void count_check(void);
+void count_accepted(const keel_op *op);
 
 /* state.c */
 

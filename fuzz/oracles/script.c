@@ -134,7 +134,7 @@ static keel_value check_call(sandbox *box, const call *made) {
         tally_of(op)->refused++;
         return result;
     }
-    tally_of(op)->accepted++;
+    count_accepted(op);
     watch_after_call(&self->watch, cx, made, result, found);
     return result;
 }

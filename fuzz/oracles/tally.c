@@ -18,14 +18,26 @@ void count_check(void) { checks++; }
 /* An embedder's op has a new address in every context. */
 uint64_t op_hash(const keel_op *op) { return fuzz_hash(op->places, op->name, sizeof op->name) | 1; }
 
-op_tally *tally_of(const keel_op *op) {
+static size_t slot_of(const keel_op *op) {
     uint64_t hash = op_hash(op);
     size_t slot = (hash >> 1) % TALLY_SLOTS;
     while (slots[slot].hash != hash && slots[slot].hash != 0) {
         slot = (slot + 1) % TALLY_SLOTS;
     }
     slots[slot].hash = hash;
-    return &slots[slot].tally;
+    return slot;
+}
+
+op_tally *tally_of(const keel_op *op) { return &slots[slot_of(op)].tally; }
+
+/* libFuzzer reads these as coverage. An in-place form may have no code of its own, and minimising a
+ * corpus would then drop its only call. */
+__attribute__((used, section("__libfuzzer_extra_counters"))) static uint8_t reached[TALLY_SLOTS];
+
+void count_accepted(const keel_op *op) {
+    size_t slot = slot_of(op);
+    slots[slot].tally.accepted++;
+    reached[slot] = 1;
 }
 
 const char *op_label(const keel_op *op) {
