@@ -92,7 +92,7 @@ class Follower(Tracer):
         about = (self.interpreter.line, self.call, self.live, frozenset(self.history), self.stage)
         d = Difference(*about, aspect, paddle, ours, **details)
         variables = {repr(name): value for name, value in self.interpreter.variables.items()}
-        subject = variables[d.path[0]] if d.stage == "variables" and d.path else self.live.args
+        subject = variables[d.path[0]] if d.stage == "variables" and d.path else bind(self.live)
         pairs = itertools.product(self.tensors(subject), self.doubtful)
         d.doubtful_alias = any(x is y or share_storage(x, y) for x, y in pairs)
         self.outcome.differences.append(d)

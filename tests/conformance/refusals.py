@@ -24,7 +24,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
         (ANY, r"(module 'paddle[\w.]*'|'Tensor' object) has no attribute"),
         ("broadcast_to from_dlpack load reshape save", r"takes (from )?\d.* positional argument"),
         ("append item copy", r"keyword argument|Could not parse args and kwargs"),
-        (ANY, r"unexpected keyword argument 'name'|additional config \(name\)"),
+        (ANY, r"argument 'name'|additional config \(name\)"),
     ],
     "Forms of arguments": [
         (ANY, r"argument .* must be [\w ]+, but got"),
@@ -72,6 +72,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
     "Gradients that Paddle lacks": [
         (ANY, r"modified by an inplace operation|doesn't have any grad op"),
         ("grad", r"contain duplicate tensor|There is no grad op for inputs|Only leaf Tensor can"),
+        ("backward", r"Broadcast dimension mismatch"),
         ("grad", r"does not appear in the backward graph"),
         (
             "__setitem__ linear matmul",
@@ -95,10 +96,11 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
         ("uniform", r"is not a range of"),
         ("__getitem__ __setitem__ gather slice unsqueeze", r"is outside"),
         ("equal_all matmul", r"cannot mix"),
-        ("neg scale", r"bool is not supported"),
+        ("neg scale std var", r"(bool|int\d+) is not supported"),
+        ("append array_write __setitem__", r"x must be a tensor"),
         ("flip slice", r"names axis \d+ twice"),
         ("cross_entropy masked_fill take_along_axis", r"(hard labels|mask|indices) cannot be"),
-        ("multiply", r"not a (list|tuple|string)"),
+        ("equal multiply not_equal", r"a tensor or a number, not"),
         ("save", r"protocol must be"),
         ("empty full ones rand randn uniform zeros", r"is too large"),
         (ANY, r"must be a bool"),

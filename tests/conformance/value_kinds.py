@@ -64,6 +64,11 @@ def log_softmax(x: NDArray[Any], axis: int, _: Any) -> Any:
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
+def scale(x: NDArray[Any], factor: Any, bias: Any, after: Any, _: Any) -> Any:
+    wide = x.astype(np.float64)
+    return (wide * factor + bias if after else (wide + bias) * factor).astype(x.dtype)
+
+
 # What decides at the edges of the floats.
 AT_THE_EDGES: dict[str, Callable[..., Any]] = {
     "allclose": lambda *args: is_close(*args).all(),
@@ -86,6 +91,10 @@ def finite_in_both(d: Difference) -> bool:
 
 
 def nan_and_infinity(d: Difference) -> bool:
+    if d.at("result", "elements", "cross_entropy") and not d.args["use_softmax"]:
+        no_logarithm = (d.tensors[0].values <= 0).any()
+        if no_logarithm and not np.isfinite(d.disputed[1]).any():
+            return True
     if d.at("result", "elements", "pow") and np.isinf(d.disputed).all():
         return numpy_agrees(d, np.power)
     if not d.at("result", "elements") or not d.has_nan_or_infinity():
@@ -98,6 +107,8 @@ def nan_and_infinity(d: Difference) -> bool:
 
 
 def range_of_floats(d: Difference) -> bool:
+    if d.at("result", "elements", "scale") and d.keel.dtype == "float16":
+        return not np.isfinite(d.disputed[0]).any() and numpy_agrees(d, scale)
     if d.at("result", "elements", "gelu log_softmax pow rsqrt") and d.keel.dtype in FLOATS:
         extreme = d.op != "pow" or d.has_huge()
         return extreme and numpy_agrees(d, AT_THE_EDGES[d.op])
@@ -138,6 +149,8 @@ def precision(d: Difference) -> bool:
 
 
 def integers(d: Difference) -> bool:
+    if d.at("result", "elements", "add multiply subtract") and "int" in d.keel.dtype:
+        return numpy_agrees(d, getattr(np, d.op))
     through_floats = (
         "assign bmm clip dot fill full full_like linear linspace matmul mean pow scale trunc"
     )
@@ -178,6 +191,9 @@ def pooling(d: Difference) -> bool:
 def soft_labels(d: Difference) -> bool:
     if not d.at("result gradients", "elements", "cross_entropy") or not d.args["soft_label"]:
         return False
+    axis = int(getattr(d.args["axis"], "values", d.args["axis"]))
+    if d.args["weight"] is not None and axis not in (-1, d.tensors[0].values.ndim - 1):
+        return True
     return bool(d.args["ignore_index"] >= 0 and d.args["reduction"] == "mean")
 
 
