@@ -72,7 +72,8 @@ static keel_status execute_assign(run *r, const node *n) {
     return KEEL_OK;
 }
 
-/* A list changes in place. Anything else is replaced: Paddle's tensors have no __iadd__. */
+/* A list changes in place, unless a tensor on the right takes the operator over. Anything else is
+ * replaced: Paddle's tensors have no __iadd__. */
 static keel_status execute_augment(run *r, const node *n) {
     place where;
     datum left;
@@ -82,7 +83,7 @@ static keel_status execute_augment(run *r, const node *n) {
     TRY(load(r, &where, &left));
     TRY(evaluate(r, next(r, first(r, n)), &right));
     bool list = kind_of(left) == KEEL_KIND_LIST;
-    if (list && n->operator_id == OPERATOR_ADD) {
+    if (list && n->operator_id == OPERATOR_ADD && kind_of(right) != KEEL_KIND_TENSOR) {
         TRY(collect(r, right, KEEL_KIND_LIST, &result));
         TRY(container_extend(r->cx, left.container, result.container, 0, 1,
                              result.container->count));

@@ -38,6 +38,9 @@ assert len(same) == 2 and same[0] is first and array_read(same, paddle.to_tensor
 write(x, paddle.to_tensor([5]), items)  # raises Exception
 assert len(same) == 2 and len(write(x, paddle.to_tensor([0]), [])) == 1
 
+items += x  # raises Exception
+assert len(items) == 2
+
 # NumPy's dtypes are not Paddle's.
 assert paddle.to_tensor(np.array([1, 0.5])).dtype == paddle.float64
 assert paddle.to_tensor(np.array([[1], [True]])).dtype == paddle.int64
