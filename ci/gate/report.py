@@ -52,7 +52,7 @@ def finding_section(group: Sequence[Finding]) -> Markup:
 
 
 def plot(run: Progress) -> Markup:
-    """Edges covered against time, from the point where the corpus has been loaded."""
+    """Edges covered against time. The first steps are the corpus being loaded."""
     left, right, top, bottom = 52, 290, 10, 120
     low, high = run.edges[0][1], run.edges[-1][1]
     end = max(run.seconds, 0.01)
