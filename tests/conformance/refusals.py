@@ -83,14 +83,20 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
 
 BY_KEEL: dict[str, list[tuple[str, str]]] = {
     "Writes to a leaf": [(ANY, r"a leaf that needs a gradient cannot be changed in place")],
-    "Gradients that would be lost": [(ANY, r"would lose its gradient|was already released")],
-    "Options that Keel lacks": [(ANY, r"not implemented|takes at most \d+ arguments")],
+    "Gradients that would be lost": [
+        (ANY, r"would lose its gradient|was already released|contiguous\(\) on it first")
+    ],
+    "Options that Keel lacks": [
+        (ANY, r"not implemented|takes at most \d+ arguments|cannot be.* complex")
+    ],
     "In-place ops keep their shape and dtype": [(ANY, r"cannot be written into")],
     "Arguments that mean nothing": [
         ("broadcast_to copy expand __setitem__", r"cannot be broadcast to|do not broadcast"),
         ("backward", r"the gradient given is"),
         (ANY, r"does not fit|cannot hold|not a string"),
         ("pad", r"must be a pair for some axes"),
+        ("avg_pool2d max_pool2d", r"leaves a window of"),
+        ("assign", r"not None"),
         ("topk", r"outside 1 to the extent"),
         ("transpose", r"must name each of the"),
         ("uniform", r"is not a range of"),
