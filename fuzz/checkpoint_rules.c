@@ -56,7 +56,8 @@ static void check_safetensors(const uint8_t *data, size_t size) {
 
 static void check_global(const char *module, const char *name) {
     static const char *const allowed[][2] = {
-        {" builtins __builtin__ ", " bytearray bytes dict eval frozenset list set tuple "},
+        {" builtins __builtin__ ",
+         " bytearray bytes dict eval float frozenset int list long set tuple "},
         {" _codecs ", " encode "},
         {" collections ", " Counter OrderedDict defaultdict "},
         {" numpy ", " dtype ndarray "},
@@ -114,7 +115,7 @@ static void check_pickle(fuzz_input input) {
             FUZZ_EXPECT(number <= input.size, "a pickle was accepted with a string past its end");
             input = (fuzz_input){input.data + number, input.size - number};
         }
-        for (int line = 0; line < (opcode == 'c' ? 2 : opcode == 'I'); line++) {
+        for (int line = 0; line < (opcode == 'c' ? 2 : is_one_of(opcode, "IL")); line++) {
             take_line(&input, texts[line]);
         }
         if (opcode == 'c' || (opcode == 0x93 && fresh_texts >= 2)) {

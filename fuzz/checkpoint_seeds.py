@@ -114,6 +114,7 @@ def pickle_seeds(paddle: Any) -> None:
         ),
         "rest": [{1}, frozenset([2]), bytearray(b"x"), np.complex64(0), np.uint64(2**63)],
     }
+    arrays["wide"] = [2**127 + 1, -(2**63) - 1, np.str_("é"), collections.defaultdict(float)]
     keep("pickle-5", pickle.dumps(arrays, 5))
     # What Paddle makes of an array past a gigabyte, in small.
     flat = counting("i4", 6)
@@ -176,6 +177,7 @@ def torch_seeds() -> None:
         "row": w[0],
         "transposed": torch.tensor(counting("i2", 3, 2).T.copy()).t(),
         "expanded": w[0, :1].expand(1, 1),
+        "scattered": torch.tensor(counting("u1", 2, 3)).repeat(1, 4)[:, :3],
         "eight": w.to(torch.float8_e5m2),
         "conjugate": w.to(torch.complex64).conj(),
     }

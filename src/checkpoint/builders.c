@@ -3,20 +3,16 @@
 #include "checkpoint/numpy.h"
 #include "checkpoint/pickle.h"
 #include "core/cast.h"
+#include "core/utf8.h"
 
 #include <stdio.h>
 
-bool pickle_is_array(const node *self) {
+static bool is_array(const node *self) {
     return node_is(self, NODE_TENSOR) && (self->flags & NODE_IS_ARRAY) != 0;
 }
 
 static bool is_text(const node *self) {
     return node_is(self, NODE_STRING) || (node_is(self, NODE_SPAN) && self->detail == NODE_STRING);
-}
-
-bool pickle_is_pair(const node *self) {
-    return node_is(self, NODE_TUPLE) && self->count == 2 && is_text(self->items[0]) &&
-           pickle_is_array(self->items[1]);
 }
 
 /* One argument that many calls share is paid for each time. */
@@ -35,6 +31,20 @@ static keel_status build_sequence(unpickler *u, node_kind kind, const node *argu
 
 static keel_status build_tuple(unpickler *u, const node *arguments, node **made) {
     return build_sequence(u, NODE_TUPLE, arguments, made);
+}
+
+/* Paddle pickles a tensor as tuple((name, array)). An ordinary tuple is never written as a call. */
+static keel_status build_paddle_tensor(unpickler *u, const node *arguments, node **made) {
+    const node *pair = node_at(arguments, 0);
+    if (arguments->count != 1 || !is_text(node_at(pair, 0)) || !is_array(node_at(pair, 1)) ||
+        pair->count != 2) {
+        return build_tuple(u, arguments, made);
+    }
+    TRY(node_new(&u->reader->memory,
+                 (node){NODE_TENSOR, NODE_HAS_TENSORS, .tensor = pair->items[1]->tensor}, made));
+    u->named_tensor = *made;
+    u->tensor_name = pair->items[0];
+    return KEEL_OK;
 }
 
 static keel_status build_list(unpickler *u, const node *arguments, node **made) {
@@ -91,8 +101,7 @@ static keel_status build_from_eval(unpickler *u, const node *arguments, node **m
     (void)u;
     const node *scope = node_at(arguments, 1);
     if (arguments->count == 2 && node_equals(arguments->items[0], "data") &&
-        node_is(scope, NODE_DICT) && scope->count == 2 &&
-        pickle_is_array(node_get(scope, "data"))) {
+        node_is(scope, NODE_DICT) && scope->count == 2 && is_array(node_get(scope, "data"))) {
         *made = scope->items[1];
     }
     return KEEL_OK;
@@ -143,6 +152,9 @@ static keel_status build_encoded(unpickler *u, const node *arguments, node **mad
     return node_new(&r->memory, (node){NODE_SPAN, .detail = NODE_BYTES, .span = where}, made);
 }
 
+/* UTF-32, which only a scalar may have. */
+#define TEXT_DTYPE KEEL_DTYPE_COUNT
+
 static keel_status build_dtype(unpickler *u, const node *arguments, node **made) {
     node *code = node_at(arguments, 0);
     keel_dtype dtype = KEEL_BOOL;
@@ -150,7 +162,11 @@ static keel_status build_dtype(unpickler *u, const node *arguments, node **made)
     if (!node_is(code, NODE_STRING)) {
         return KEEL_OK;
     }
-    TRY(numpy_find_dtype(u->reader, u->offset, code->text, code->count, &dtype));
+    if (code->text[0] == 'U') {
+        dtype = TEXT_DTYPE;
+    } else {
+        TRY(numpy_find_dtype(u->reader, u->offset, code->text, code->count, &dtype));
+    }
     return node_new(&u->reader->memory, (node){NODE_NUMPY_DTYPE, .detail = dtype}, made);
 }
 
@@ -189,6 +205,9 @@ static keel_status array_layout(unpickler *u, const node *dtype, const node *sha
                                 keel_layout *layout) {
     if (dtype->kind != NODE_NUMPY_DTYPE) {
         return pickle_refuse(u, "the pickle is damaged: an array has no dtype");
+    }
+    if (dtype->detail == TEXT_DTYPE) {
+        return pickle_refuse(u, "arrays of strings are not supported");
     }
     /* NumPy has no bfloat16, so Paddle saves its bits as uint16. */
     bool brain = dtype->detail == KEEL_UINT16 && u->storages == NULL;
@@ -244,12 +263,39 @@ static keel_status build_from_buffer(unpickler *u, const node *arguments, node *
     return make_array(u, given[1], &layout, given[0], made);
 }
 
+static keel_status build_text_scalar(unpickler *u, bool big_endian, node *data, node **made) {
+    TRY(pickle_resolve(u, data));
+    if (data->kind != NODE_BYTES || data->count % 4 != 0) {
+        return KEEL_OK;
+    }
+    node *text = NULL;
+    TRY(reader_spend(u->reader, data->count));
+    TRY(node_text(&u->reader->memory, NODE_STRING, NULL, data->count, &text));
+    char *to = (char *)text->text;
+    for (size_t at = 0; at < data->count; at += 4) {
+        uint32_t code = 0;
+        memcpy(&code, data->text + at, sizeof code);
+        code = big_endian ? __builtin_bswap32(code) : code;
+        if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) {
+            return pickle_refuse(u, "a string is not Unicode");
+        }
+        to += utf8_encode(code, to);
+    }
+    *to = 0;
+    text->count = (uint32_t)(to - text->text);
+    *made = text;
+    return KEEL_OK;
+}
+
 /* A NumPy scalar becomes a plain number, or a 0-d tensor where none can hold it. */
 static keel_status build_scalar(unpickler *u, const node *arguments, node **made) {
     if (arguments->count != 2 || arguments->items[0]->kind != NODE_NUMPY_DTYPE) {
         return KEEL_OK;
     }
     keel_dtype dtype = arguments->items[0]->detail;
+    if (dtype == TEXT_DTYPE) {
+        return build_text_scalar(u, arguments->items[0]->integer != 0, arguments->items[1], made);
+    }
     keel_layout layout;
     tensor *read = NULL;
     TRY(layout_init(u->reader->cx, &layout, dtype, 0, NULL));
@@ -276,10 +322,13 @@ static const struct {
     {"builtins", "bytes", build_bytes},
     {"builtins", "dict", build_dict},
     {"builtins", "eval", build_from_eval, true},
+    {"builtins", "float"}, /* these three only as what a defaultdict makes */
+    {"builtins", "int"},
+    {"builtins", "long"},
     {"builtins", "frozenset", build_tuple},
     {"builtins", "list", build_list},
     {"builtins", "set", build_list},
-    {"builtins", "tuple", build_tuple, true},
+    {"builtins", "tuple", build_paddle_tensor, true},
     {"_codecs", "encode", build_encoded},
     {"collections", "Counter", build_dict},
     {"collections", "OrderedDict", build_dict},
@@ -330,10 +379,13 @@ keel_status builder_find(unpickler *u, const node *module, const node *name, nod
     if (found.count < COUNT_OF(builders) || torch_find_type(module, name, &found)) {
         return node_new(&u->reader->memory, found, builder);
     }
-    return pickle_refuse(u,
-                         "the pickle names %.*s.%.*s, which is not data, and Keel runs nothing; if "
-                         "this is a pickled model object, save its state_dict() instead",
-                         NAME_ARGUMENTS(module), NAME_ARGUMENTS(name));
+    bool is_tensor = node_equals(module, "torch") || node_equals(module, "torch._utils") ||
+                     node_equals(module, "torch.serialization");
+    return pickle_refuse(
+        u, "the pickle names %.*s.%.*s, which %s", NAME_ARGUMENTS(module), NAME_ARGUMENTS(name),
+        is_tensor ? "is not one of the dense tensors and dtypes that Keel reads"
+                  : "is not data, and Keel runs nothing; if this is a pickled model "
+                    "object, save its state_dict() instead");
 }
 
 static keel_status refuse_use(unpickler *u, const node *builder) {
@@ -391,11 +443,9 @@ keel_status builder_set_state(unpickler *u, node *self, const node *state) {
                          "the pickle gives an object a state that is not an array's or a dtype's");
 }
 
-static keel_status finish(unpickler *u, node *self, bool pairs, int depth) {
+static keel_status finish(unpickler *u, node *self, int depth) {
     TRY(pickle_resolve(u, self));
-    if (pairs && pickle_is_pair(self)) {
-        *self = (node){NODE_TENSOR, NODE_HAS_TENSORS, .tensor = self->items[1]->tensor};
-    } else if (self->kind == NODE_TORCH_DTYPE) {
+    if (self->kind == NODE_TORCH_DTYPE) {
         const char *name = keel_dtype_name(self->detail);
         *self = (node){NODE_STRING, .count = (uint32_t)strlen(name), .text = name};
     } else if (self->kind == NODE_BUILDER) {
@@ -412,11 +462,9 @@ static keel_status finish(unpickler *u, node *self, bool pairs, int depth) {
     }
     self->flags |= NODE_FINISHED;
     for (size_t i = 0; i < self->count; i++) {
-        TRY(finish(u, self->items[i], pairs, depth + 1));
+        TRY(finish(u, self->items[i], depth + 1));
     }
     return KEEL_OK;
 }
 
-keel_status pickle_finish(unpickler *u, node *root, bool pairs) {
-    return finish(u, root, pairs, 0);
-}
+keel_status pickle_finish(unpickler *u, node *root) { return finish(u, root, 0); }

@@ -125,7 +125,9 @@ keel_status keel_checkpoint_describe(keel_context *cx, keel_value handle,
     if (self == NULL) {
         return cx->status;
     }
-    *info = (keel_checkpoint_info){self->contents.format, self->tensors->count / 2};
+    const contents *found = &self->contents;
+    *info = (keel_checkpoint_info){found->format, self->tensors->count / 2,
+                                   found->name != NULL || found->root->kind == NODE_TENSOR};
     return KEEL_OK;
 }
 
@@ -196,9 +198,18 @@ typedef struct value_walk {
     void *visitor;
 } value_walk;
 
+static bool holds_dict(const node *self) {
+    bool found = self->kind == NODE_DICT;
+    for (size_t i = 0; !found && node_is_sequence(self) && i < self->count; i++) {
+        found = holds_dict(self->items[i]);
+    }
+    return found;
+}
+
 static keel_status walk_values(value_walk *w, const trail *way, node *self) {
     bool has_tensors = (self->flags & NODE_HAS_TENSORS) != 0;
-    bool opens = self->kind == NODE_DICT ? self->count > 0 || way == NULL : has_tensors;
+    bool opens =
+        self->kind == NODE_DICT ? self->count > 0 || way == NULL : has_tensors || holds_dict(self);
     if (!opens) {
         node *name = NULL;
         TRY(way != NULL ? trail_name(w->names, way, &name)

@@ -26,7 +26,7 @@ KEEL_MUST_USE keel_status contents_of_value(reader *r, const void *value, conten
 KEEL_MUST_USE checkpoint *checkpoint_of(keel_context *cx, keel_value handle);
 
 /* Calls `visit` with the name and node of all that is not a tensor: each leaf, and each list that
- * holds no tensor, whole. */
+ * holds neither a tensor nor a dict, whole. */
 typedef keel_status (*value_visitor)(void *visitor, node *name, node *value);
 KEEL_MUST_USE keel_status checkpoint_visit_values(checkpoint *self, arena *names,
                                                   value_visitor visit, void *visitor);

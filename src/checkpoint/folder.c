@@ -144,7 +144,7 @@ static keel_status list_folder(reader *r, input_file *folder, node **names) {
 /* One record in a file for each name: those of a program if there is one. */
 static keel_status read_records(reader *r, const char *folder, const node *names,
                                 const program *declared, contents *found) {
-    *found = (contents){"paddle-folder", .nameless = true};
+    *found = (contents){"paddle-folder"};
     TRY(node_items(&r->memory, NODE_DICT, names->items, names->count, &found->root));
     for (size_t i = 0; i < names->count; i += 2) {
         input_file *file = NULL;
@@ -171,6 +171,7 @@ typedef enum role {
     ROLE_OTHER_INDEX,
     ROLE_OTHER_WEIGHTS,
     ROLE_PROGRAM,
+    ROLE_JSON, /* perhaps a program, perhaps a configuration */
     ROLE_NONE
 } role;
 
@@ -185,9 +186,28 @@ static role role_of(const char *name) {
         text_ends_with(name, ".pth") || text_ends_with(name, ".bin")) {
         return ROLE_OTHER_WEIGHTS;
     }
-    bool is_program = strcmp(name, "__model__") == 0 || text_ends_with(name, ".pdmodel") ||
-                      text_ends_with(name, ".json");
-    return is_program ? ROLE_PROGRAM : ROLE_NONE;
+    if (strcmp(name, "__model__") == 0 || text_ends_with(name, ".pdmodel")) {
+        return ROLE_PROGRAM;
+    }
+    return text_ends_with(name, ".json") ? ROLE_JSON : ROLE_NONE;
+}
+
+/* By the first file of that role that is a program. */
+static keel_status read_by_program(reader *r, const char *folder, const node *names, role wanted,
+                                   contents *found) {
+    for (size_t i = 0; i < names->count; i += 2) {
+        char path[KEEL_PATH_SIZE];
+        program declared = {0};
+        if (role_of(names->items[i]->text) == wanted) {
+            TRY(path_join(r, folder, names->items[i], path));
+            TRY(program_read(r, path, &declared));
+        }
+        if (declared.path != NULL) {
+            return read_records(r, folder, declared.variables, &declared, found);
+        }
+    }
+    r->path = folder;
+    return reader_refuse(r, NO_OFFSET, "this folder holds no checkpoint");
 }
 
 keel_status folder_read(reader *r, input_file *folder, contents *found) {
@@ -208,23 +228,15 @@ keel_status folder_read(reader *r, input_file *folder, contents *found) {
     if (chosen == NULL) {
         return read_records(r, folder->path, names, NULL, found);
     }
-    if (rival != NULL) {
+    if (rival != NULL && best != ROLE_JSON) {
         return reader_refuse(r, NO_OFFSET,
                              "this folder holds both '%.*s' and '%.*s'; name the file to open",
                              NAME_ARGUMENTS(chosen), NAME_ARGUMENTS(rival));
     }
-    if (best != ROLE_PROGRAM) {
-        input_file *file = NULL;
-        TRY(open_in(r, folder->path, chosen, &file));
-        return file_read(r, file, true, found);
+    if (best >= ROLE_PROGRAM) {
+        return read_by_program(r, folder->path, names, best, found);
     }
-    char path[KEEL_PATH_SIZE];
-    program declared;
-    TRY(path_join(r, folder->path, chosen, path));
-    TRY(program_read(r, path, &declared));
-    if (declared.path == NULL) {
-        r->path = folder->path;
-        return reader_refuse(r, NO_OFFSET, "this folder holds no checkpoint");
-    }
-    return read_records(r, folder->path, declared.variables, &declared, found);
+    input_file *file = NULL;
+    TRY(open_in(r, folder->path, chosen, &file));
+    return file_read(r, file, true, found);
 }

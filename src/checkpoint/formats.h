@@ -5,13 +5,17 @@
 
 #include "checkpoint/stored.h"
 
+/* Where safetensors keeps its metadata, and the key in it that is only bookkeeping. */
+#define METADATA_KEY "__metadata__"
+#define FORMAT_TAG "format"
+
 typedef struct contents {
     const char *format;
     node *root;
     node *name;     /* of the root, where it is one tensor or one record; or NULL */
     node *metadata; /* a dict of strings, or NULL */
     node *members;  /* of an archive, whether a tensor uses them or not; or NULL */
-    bool nameless;  /* the tensors' names are not in the bytes that hold them */
+    bool in_memory; /* made of a value, not read from files */
 } contents;
 
 /* Any file or folder. */

@@ -175,7 +175,7 @@ keel_status npy_read(reader *r, extent *file, contents *found) {
     const char *name = path_name(file->file->path);
     node *pair[2];
     TRY(read_named(r, name, strlen(name), file, pair));
-    *found = (contents){"npy", pair[1], pair[0], .nameless = true};
+    *found = (contents){"npy", pair[1], pair[0]};
     return KEEL_OK;
 }
 

@@ -1,5 +1,5 @@
 /* What paddle.save and paddle.load add to a pickle. In a state dict, tensors are bare arrays and a
- * table gives their names. Anywhere else a tensor is a (name, array) pair. */
+ * table gives their names. Anywhere else a tensor is a call of tuple on (name, array). */
 #include "checkpoint/formats.h"
 #include "checkpoint/pickle.h"
 
@@ -74,19 +74,18 @@ keel_status paddle_pickle_read(reader *r, extent *file, contents *found) {
     *found = (contents){"paddle-pickle"};
     TRY(pickle_run(&u, file, &found->root));
     node *root = found->root;
-    if (pickle_is_pair(root)) {
-        found->name = root->items[0];
+    if (root == u.named_tensor) {
+        found->name = u.tensor_name;
         TRY(pickle_resolve(&u, found->name));
     }
     for (size_t i = 0; root->kind == NODE_DICT && i < root->count; i += 2) {
         TRY(pickle_resolve(&u, root->items[i]));
     }
     /* Only a dict can be Paddle's table: anything else of that name is somebody's data. */
-    bool state_dict = node_is(node_get(root, PADDLE_NAME_TABLE), NODE_DICT);
-    if (state_dict) {
+    if (node_is(node_get(root, PADDLE_NAME_TABLE), NODE_DICT)) {
         node_take(root, PADDLE_NAME_TABLE);
     }
-    TRY(pickle_finish(&u, root, !state_dict));
+    TRY(pickle_finish(&u, root));
     const node *splits = node_take(root, PADDLE_SPLIT_TABLE);
     return splits != NULL ? join_split_arrays(&u, root, splits) : KEEL_OK;
 }

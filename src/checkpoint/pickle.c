@@ -3,9 +3,6 @@
 
 #include "checkpoint/text.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 enum { LONGEST_EAGER_TEXT = 255, RECENT = 251, SHORT_TUPLE = 4, MAX_MARKS = 4 * KEEL_MAX_DEPTH };
 
 typedef struct machine {
@@ -134,10 +131,44 @@ static keel_status extend(machine *m, node_kind kind, size_t count) {
     return node_append(m->memory, container, items, count);
 }
 
+static keel_status push_digits(machine *m, const char *text, size_t size) {
+    node *made = NULL;
+    TRY(reader_locate(m->u->reader, m->u->offset, node_integer(m->memory, text, size, &made)));
+    return push(m, made);
+}
+
+/* Turns two's complement into digits by long division. */
+static keel_status read_wide(machine *m, size_t size) {
+    uint8_t bytes[UINT8_MAX];
+    char text[3 * UINT8_MAX] = "";
+    char *start = text + sizeof text - 1;
+    TRY(cursor_read(&m->at, bytes, size));
+    bool negative = bytes[size - 1] >= 0x80;
+    for (unsigned i = 0, carry = 1; negative && i < size; i++, carry >>= 8) {
+        carry += (uint8_t)~bytes[i];
+        bytes[i] = (uint8_t)carry;
+    }
+    do {
+        unsigned rest = 0;
+        for (size_t i = size; i-- > 0; rest %= 10) {
+            rest = rest << 8 | bytes[i];
+            bytes[i] = (uint8_t)(rest / 10);
+        }
+        *--start = (char)('0' + rest);
+        while (size > 0 && bytes[size - 1] == 0) {
+            size--;
+        }
+    } while (size > 0);
+    if (negative) {
+        *--start = '-';
+    }
+    return push_digits(m, start, strlen(start));
+}
+
 static keel_status read_signed(machine *m, size_t size) {
     uint64_t bits = 0;
     if (size > sizeof bits) {
-        return pickle_refuse(m->u, "an integer of %zu bytes does not fit in 64 bits", size);
+        return read_wide(m, size);
     }
     TRY(cursor_number(&m->at, size, &bits));
     uint64_t sign = size > 0 ? UINT64_C(1) << (8 * size - 1) : 0;
@@ -161,13 +192,10 @@ static keel_status read_decimal(machine *m) {
     char line[LONGEST_EAGER_TEXT + 1];
     node text;
     TRY(read_line(m, line, &text));
-    char *end = NULL;
-    errno = 0;
-    int64_t integer = strtoll(line, &end, 10);
-    if (errno != 0 || end == line || end != line + text.count) {
-        return pickle_refuse(m->u, "the pickle is damaged: '%.20s' is not an integer", line);
+    if (text.count > 0 && line[text.count - 1] == 'L') {
+        line[--text.count] = 0;
     }
-    return push_int(m, integer);
+    return push_digits(m, line, text.count);
 }
 
 static keel_status read_text(unpickler *u, cursor *from, node_kind kind, uint64_t size,
@@ -351,6 +379,7 @@ static keel_status step(machine *m, uint8_t opcode, uint64_t argument) {
     case PICKLE_LONG1:
         return read_signed(m, argument);
     case PICKLE_INT:
+    case PICKLE_LONG:
         return read_decimal(m);
     case PICKLE_BINFLOAT:
         return push_leaf(m, NODE_FLOAT, (int64_t)__builtin_bswap64(argument));

@@ -19,6 +19,7 @@ enum pickle_opcode {
     PICKLE_INT = 'I',
     PICKLE_BININT = 'J',
     PICKLE_BININT1 = 'K',
+    PICKLE_LONG = 'L',
     PICKLE_BININT2 = 'M',
     PICKLE_NONE = 'N',
     PICKLE_BINPERSID = 'Q',
@@ -82,6 +83,10 @@ typedef struct unpickler {
     input_file *file;
     uint64_t offset; /* of the opcode that is running */
 
+    /* The latest of the tensors that Paddle stored with a name. */
+    const node *named_tensor;
+    node *tensor_name;
+
     /* For PyTorch: its storages, as a sorted dict by key, and their byte order. */
     const node *storages;
     bool big_endian;
@@ -91,14 +96,11 @@ typedef struct unpickler {
  * like, so pickle_finish must follow. */
 KEEL_MUST_USE keel_status pickle_run(unpickler *u, extent *bytes, node **root);
 
-/* Leaves only the ordinary kinds in a tree. With `pairs`, each (name, array) becomes a tensor. */
-KEEL_MUST_USE keel_status pickle_finish(unpickler *u, node *root, bool pairs);
+/* Leaves only the ordinary kinds in a tree. */
+KEEL_MUST_USE keel_status pickle_finish(unpickler *u, node *root);
 
 /* Reads a span, in place. Any other node is left alone. */
 KEEL_MUST_USE keel_status pickle_resolve(unpickler *u, node *self);
-
-bool pickle_is_array(const node *self);
-bool pickle_is_pair(const node *self);
 
 #define pickle_refuse(u, ...) reader_refuse((u)->reader, (u)->offset, __VA_ARGS__)
 

@@ -5,7 +5,13 @@
 #include "checkpoint/writer.h"
 
 /* The memo's places. */
-enum { MEMO_RECONSTRUCT, MEMO_ARGUMENTS, MEMO_DTYPES, MEMO_SIZE = MEMO_DTYPES + KEEL_DTYPE_COUNT };
+enum {
+    MEMO_TUPLE,
+    MEMO_RECONSTRUCT,
+    MEMO_ARGUMENTS,
+    MEMO_DTYPES,
+    MEMO_SIZE = MEMO_DTYPES + KEEL_DTYPE_COUNT
+};
 
 typedef struct pickler {
     sink latin1; /* writes bytes as characters, for protocol 2 */
@@ -100,11 +106,16 @@ static bool recall(pickler *p, size_t entry) {
     return known;
 }
 
-static keel_status put_blank_array(pickler *p) {
-    if (!recall(p, MEMO_RECONSTRUCT)) {
-        put_global(p, "numpy.core.multiarray\n_reconstruct\n"); /* NumPy 2 keeps this name too */
-        put_with(p, PICKLE_BINPUT, 1, MEMO_RECONSTRUCT);
+static void recall_global(pickler *p, const char *lines, size_t entry) {
+    if (!recall(p, entry)) {
+        put_global(p, lines);
+        put_with(p, PICKLE_BINPUT, 1, entry);
     }
+}
+
+static keel_status put_blank_array(pickler *p) {
+    /* NumPy 2 keeps this name too. */
+    recall_global(p, "numpy.core.multiarray\n_reconstruct\n", MEMO_RECONSTRUCT);
     if (!recall(p, MEMO_ARGUMENTS)) {
         put_global(p, "numpy\nndarray\n");
         put_int(p, 0);
@@ -144,6 +155,7 @@ static void put_dtype(pickler *p, keel_dtype dtype) {
 static keel_status put_tensor(pickler *p, const stored *x) {
     const node *name = p->writer->tensors->items[p->next_tensor];
     if (!p->state_dict) {
+        recall_global(p, "builtins\ntuple\n", MEMO_TUPLE);
         put_text(p, name->text, name->count);
     }
     TRY(put_blank_array(p));
@@ -161,6 +173,8 @@ static keel_status put_tensor(pickler *p, const stored *x) {
     put(p, PICKLE_BUILD);
     if (!p->state_dict) {
         put(p, PICKLE_TUPLE2);
+        put(p, PICKLE_TUPLE1);
+        put(p, PICKLE_REDUCE);
     }
     p->next_tensor += 2;
     return KEEL_OK;
@@ -181,7 +195,13 @@ static keel_status put_node(pickler *p, const node *self) {
         put_with(p, PICKLE_BINFLOAT, 8, __builtin_bswap64((uint64_t)self->integer));
         return KEEL_OK;
     case NODE_STRING:
-        put_text(p, self->text, self->count);
+        if ((self->flags & NODE_IS_DIGITS) != 0) {
+            put(p, PICKLE_LONG);
+            output_text(p->out, self->text);
+            output_text(p->out, "L\n");
+        } else {
+            put_text(p, self->text, self->count);
+        }
         return KEEL_OK;
     case NODE_BYTES:
         return put_bytes(p, self->text, self->count);

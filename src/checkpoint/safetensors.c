@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#define METADATA_KEY "__metadata__"
 enum { SIZE_FIELD = 8, WIDEST_ELEMENT = 8 };
 
 /* Only the last dtype, complex128, has no name, and so ends a search. */

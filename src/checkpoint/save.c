@@ -169,24 +169,49 @@ static keel_status lose_value(void *l, node *name, node *value) {
     return KEEL_OK;
 }
 
-/* A stream has no names, so they survive only where a reader will find them again: as positions,
- * or in a program beside the file. */
-static keel_status check_stream_names(const checkpoint *self, const char *path, const node *sorted,
-                                      losses *l) {
-    if (self->contents.nameless || self->contents.root->kind == NODE_TENSOR) {
+/* Whoever reads the stream will take the program's word for it. */
+static keel_status check_against_program(reader *r, const writer *w, const program *beside,
+                                         bool named) {
+    r->path = w->out->path;
+    if (beside->variables->count != w->tensors->count) {
+        return reader_refuse(r, NO_OFFSET, "%s beside it names %" PRIu32 " tensors, not %" PRIu32,
+                             path_name(beside->path), beside->variables->count / 2,
+                             w->tensors->count / 2);
+    }
+    for (size_t i = 0; i < w->tensors->count; i += 2) {
+        const stored *x = w->tensors->items[i + 1]->tensor;
+        keel_layout layout;
+        node *record = NULL;
+        r->subject = w->tensors->items[i];
+        if (named && node_compare(r->subject, beside->variables->items[i]) != 0) {
+            return reader_refuse(r, NO_OFFSET, "%s beside it would name it '%.*s'",
+                                 path_name(beside->path),
+                                 NAME_ARGUMENTS(beside->variables->items[i]));
+        }
+        TRY(layout_init(r->cx, &layout, writer_dtype(w, x), x->rank, x->shape));
+        TRY(stored_new(r, &layout, &record));
+        TRY(program_check(r, beside, i, record, NO_OFFSET));
+    }
+    return KEEL_OK;
+}
+
+/* A stream has no names, so they survive only in a program beside the file. A lone record takes its
+ * file's name. Paddle's ops, which save values, write what they are given and look at no program.
+ */
+static keel_status check_stream(const checkpoint *self, const writer *w, bool named, losses *l) {
+    if (self->contents.in_memory || (w->tensors->count == 2 && !path_is_combined(w->out->path))) {
         return KEEL_OK;
     }
     reader r;
     program beside;
     reader_start(&r, self->reader.cx);
-    keel_status status = program_beside(&r, path, &beside);
-    bool named =
-        status == KEEL_OK && beside.path != NULL && beside.variables->count == sorted->count;
-    for (size_t i = 0; named && i < sorted->count; i += 2) {
-        named = node_compare(sorted->items[i], beside.variables->items[i]) == 0;
+    keel_status status = program_beside(&r, w->out->path, &beside);
+    if (status == KEEL_OK && beside.path != NULL) {
+        status = check_against_program(&r, w, &beside, named);
     }
-    for (size_t i = 0; status == KEEL_OK && !named && i < sorted->count; i += 2) {
-        lose(l, "the name", sorted->items[i]);
+    for (size_t i = 0; status == KEEL_OK && named && beside.path == NULL && i < w->tensors->count;
+         i += 2) {
+        lose(l, "the name", w->tensors->items[i]);
     }
     reader_stop(&r);
     return status;
@@ -226,7 +251,7 @@ static keel_status check_tensors(writer *w, const target *to, losses *l) {
 }
 
 /* For a format that knows tensors only by their names, or by the order of their names. */
-static keel_status flatten(checkpoint *self, writer *w, const char *path, losses *l) {
+static keel_status flatten(checkpoint *self, writer *w, losses *l) {
     keel_context *cx = w->reader->cx;
     keel_format format = w->options->format;
     node *sorted = NULL;
@@ -241,11 +266,12 @@ static keel_status flatten(checkpoint *self, writer *w, const char *path, losses
         return keel_fail(cx, KEEL_ERROR_VALUE, "%s cannot hold %" PRIu32 " tensors",
                          targets[format].name, sorted->count / 2);
     }
-    if (format == KEEL_FORMAT_STREAM && !is_numbered(w->tensors)) {
-        w->tensors = sorted;
-        return sorted->count > 2 ? check_stream_names(self, path, sorted, l) : KEEL_OK;
+    if (format != KEEL_FORMAT_STREAM) {
+        return KEEL_OK;
     }
-    return KEEL_OK;
+    bool named = w->root->kind != NODE_TENSOR && !is_numbered(w->tensors);
+    w->tensors = named ? sorted : w->tensors;
+    return check_stream(self, w, named, l);
 }
 
 /* A root with a name keeps it by becoming the one value of a dict. */
@@ -265,18 +291,18 @@ static keel_status name_root(const contents *found, writer *w) {
     return KEEL_OK;
 }
 
-static keel_status prepare(checkpoint *self, writer *w, const char *path) {
+static keel_status prepare(checkpoint *self, writer *w) {
     const target *to = &targets[w->options->format];
     const node *metadata = self->contents.metadata;
     losses l = {w->options};
     TRY(name_root(&self->contents, w));
     TRY(check_tensors(w, to, &l));
     if (w->options->format != KEEL_FORMAT_STREAM || !is_selected_rows(w->root)) {
-        TRY(w->options->format != KEEL_FORMAT_PICKLE ? flatten(self, w, path, &l) : KEEL_OK);
+        TRY(w->options->format != KEEL_FORMAT_PICKLE ? flatten(self, w, &l) : KEEL_OK);
         TRY(!to->nests ? checkpoint_visit_values(self, w->scratch, lose_value, &l) : KEEL_OK);
     }
     for (size_t i = 0; metadata != NULL && !to->has_metadata && i < metadata->count; i += 2) {
-        if (!node_equals(metadata->items[i], "format")) {
+        if (!node_equals(metadata->items[i], FORMAT_TAG)) {
             lose(&l, "the metadata", metadata->items[i]);
         }
     }
@@ -309,10 +335,10 @@ keel_status keel_checkpoint_save(keel_context *cx, keel_value handle, const char
     checkpoint *self = checkpoint_of(cx, handle);
     TRY(self != NULL ? check_options(cx, options) : cx->status);
     arena scratch = {cx};
-    output out;
+    output out = {.path = path};
     writer w = {&self->reader,          &out, &scratch, options, self->contents.root, self->tensors,
                 self->contents.metadata};
-    keel_status status = prepare(self, &w, path);
+    keel_status status = prepare(self, &w);
     if (status == KEEL_OK) {
         status = output_start(&out, cx, path, options->overwrite);
         status = status == KEEL_OK ? targets[options->format].write(&w) : status;

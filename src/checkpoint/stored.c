@@ -84,9 +84,15 @@ keel_status stored_place(reader *r, stored *self, extent *bytes, uint64_t start)
     return KEEL_OK;
 }
 
+/* Whether it is cheaper to pick the elements out than to read all that lies between them. */
+static bool is_scattered(const stored *self) {
+    return self->strided && self->bytes->coding == CODING_PLAIN &&
+           reach(self) / 2 > stored_size(self);
+}
+
 uint64_t stored_cost(const stored *self) {
     uint64_t size = stored_size(self);
-    if (self->bytes == NULL) {
+    if (self->bytes == NULL || is_scattered(self)) {
         return size;
     }
     uint64_t read = reach(self) + (self->bytes->coding != CODING_PLAIN ? self->start : 0);
@@ -154,6 +160,36 @@ static keel_status read_run(reader *r, const stored *self, uint64_t start, uint6
     return cursor_finish(&c);
 }
 
+/* As read_run, for the elements of a scattered tensor in row-major order. */
+static keel_status read_scattered(reader *r, const stored *self, uint8_t *buffer, size_t step,
+                                  sink *to) {
+    const int64_t *strides = self->shape + self->rank;
+    int last = self->rank - 1;
+    size_t width = keel_dtype_size(self->dtype);
+    size_t filled = 0;
+    cursor c;
+    TRY(extent_prove(r, self->bytes));
+    TRY(cursor_start(&c, r, self->bytes, false));
+    for (int64_t next = 0, count = stored_count(self); next < count;) {
+        int64_t offset = 0;
+        int64_t rest = next;
+        for (int axis = last; axis >= 0; rest /= self->shape[axis--]) {
+            offset += rest % self->shape[axis] * strides[axis];
+        }
+        int64_t run = strides[last] == 1 ? self->shape[last] - next % self->shape[last] : 1;
+        run = min_i64(run, (int64_t)((step - filled) / width));
+        c.position = self->start + (uint64_t)offset * width;
+        TRY(read_elements(&c, self, buffer + filled, (size_t)run * width));
+        filled += (size_t)run * width;
+        next += run;
+        if (filled == step || next == count) {
+            TRY(to != NULL ? to->take(to, buffer, filled) : KEEL_OK);
+            filled = 0;
+        }
+    }
+    return KEEL_OK;
+}
+
 /* Reads all that the tensor reaches. */
 static keel_status read_all(reader *r, const stored *self, uint8_t *data) {
     if (self->bytes != NULL) {
@@ -178,7 +214,21 @@ static keel_status make_view(reader *r, const stored *self, storage *bytes, uint
     return KEEL_OK;
 }
 
+static keel_status load_scattered(reader *r, const stored *self, tensor **loaded) {
+    tensor *packed = tensor_new(r->cx, self->dtype, self->rank, self->shape);
+    if (packed == NULL) {
+        return r->cx->status;
+    }
+    keel_status status = read_scattered(r, self, packed->layout.data, stored_size(self), NULL);
+    *loaded = status == KEEL_OK ? object_retain(packed) : NULL;
+    object_release(r->cx, packed);
+    return status;
+}
+
 keel_status stored_load(reader *r, const stored *self, tensor **loaded) {
+    if (is_scattered(self)) {
+        return load_scattered(r, self, loaded);
+    }
     storage *bytes = storage_new(r->cx, reach(self));
     if (bytes == NULL) {
         return r->cx->status;
@@ -233,6 +283,9 @@ static keel_status scan(reader *r, const stored *self, void *buffer, size_t step
     int64_t elements = (int64_t)(step / keel_dtype_size(self->dtype));
     if (self->tensor != NULL) {
         return to != NULL ? gather(r->cx, &self->tensor->layout, 0, buffer, elements, to) : KEEL_OK;
+    }
+    if (is_scattered(self)) {
+        return read_scattered(r, self, buffer, step, to);
     }
     if (self->strided && to != NULL) {
         tensor *whole = NULL;

@@ -193,7 +193,7 @@ static keel_status read_named(cursor *c, const program *names, node **root) {
 keel_status stream_read(reader *r, extent *file, contents *found) {
     const char *path = file->file->path;
     cursor c;
-    *found = (contents){"paddle-stream", .nameless = true};
+    *found = (contents){"paddle-stream"};
     if (!path_is_combined(path)) {
         TRY(node_text(&r->memory, NODE_STRING, path_name(path), strlen(path_name(path)),
                       &found->name));
@@ -205,7 +205,7 @@ keel_status stream_read(reader *r, extent *file, contents *found) {
             return KEEL_OK;
         }
     }
-    *found = (contents){"paddle-combined", .nameless = true};
+    *found = (contents){"paddle-combined"};
     program names;
     TRY(program_beside(r, path, &names));
     TRY(cursor_start(&c, r, file, false));

@@ -6,8 +6,8 @@
 #include <math.h>
 
 static const char *const kind_names[] = {
-    [NODE_FLOAT] = "float", [NODE_BYTES] = "bytes", [NODE_LIST] = "list",
-    [NODE_TUPLE] = "tuple", [NODE_DICT] = "dict",   [NODE_TENSOR] = "tensor",
+    [NODE_FLOAT] = "float", [NODE_STRING] = "int", [NODE_BYTES] = "bytes",   [NODE_LIST] = "list",
+    [NODE_TUPLE] = "tuple", [NODE_DICT] = "dict",  [NODE_TENSOR] = "tensor",
 };
 
 static const char hex_digits[] = "0123456789abcdef";
@@ -43,6 +43,8 @@ static void write_tagged(yajl_gen json, const node *self) {
     json_word(json, kind_names[self->kind]);
     if (self->kind == NODE_FLOAT) {
         yajl_gen_integer(json, self->integer);
+    } else if (self->kind == NODE_STRING) {
+        json_text(json, self->text, self->count);
     } else if (self->kind == NODE_BYTES) {
         write_bytes(json, self);
     } else if (self->kind != NODE_TENSOR) {
@@ -65,7 +67,7 @@ void structure_write(yajl_gen json, const node *root) {
         yajl_gen_integer(json, root->integer);
     } else if (root->kind == NODE_FLOAT && isfinite(root->real)) {
         yajl_gen_number(json, digits, text_from_real(digits, root->real));
-    } else if (root->kind == NODE_STRING) {
+    } else if (root->kind == NODE_STRING && (root->flags & NODE_IS_DIGITS) == 0) {
         json_text(json, root->text, root->count);
     } else if (node_has_string_keys(root)) {
         yajl_gen_map_open(json);
@@ -150,6 +152,10 @@ static keel_status arrange(arranger *a, const trail *way, node **slot) {
         if (kind == NODE_FLOAT) {
             TRY(require(self->count == 1 && node_is(self->items[0], NODE_INT)));
             *self = (node){NODE_FLOAT, .integer = self->items[0]->integer};
+        } else if (kind == NODE_STRING) {
+            TRY(require(self->count == 1 && node_is(self->items[0], NODE_STRING)));
+            return node_integer(&a->reader->memory, self->items[0]->text, self->items[0]->count,
+                                slot);
         } else if (kind == NODE_BYTES) {
             return read_bytes(a->reader, slot);
         } else if (kind == NODE_TENSOR) {

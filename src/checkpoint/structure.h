@@ -3,8 +3,8 @@
  *
  * None, bools, integers, finite floats, strings and dicts with string keys stand for themselves.
  * All else is an array that starts with its kind: ["list", ...], ["tuple", ...],
- * ["dict", key, value, ...], ["bytes", hex...], ["float", bits], ["tensor", LoD levels...]. A
- * tensor's name is its place in the tree, so a structure cannot rename one. */
+ * ["dict", key, value, ...], ["bytes", hex...], ["float", bits], ["int", digits], ["tensor", LoD
+ * levels...]. A tensor's name is its place in the tree, so a structure cannot rename one. */
 #ifndef KEEL_CHECKPOINT_STRUCTURE_H
 #define KEEL_CHECKPOINT_STRUCTURE_H
 

@@ -30,6 +30,16 @@ static const char *below(const char *root, const char *path) {
     return inside ? path + length : NULL;
 }
 
+/* Why a path cannot be followed. What is wrong outside the root is none of the caller's business.
+ */
+static int explain(const char *root, char path[KEEL_PATH_SIZE], int error) {
+    char reached[KEEL_PATH_SIZE] = "/";
+    while (root != NULL && path[0] != 0 && realpath(path, reached) == NULL) {
+        *strrchr(path, '/') = 0; /* under a root, every path is absolute */
+    }
+    return root != NULL && below(root, path[0] != 0 ? reached : "/") == NULL ? EXDEV : error;
+}
+
 /* As realpath, but the last name may be missing, even at the end of a chain of links. */
 static int canonical(const char *root, const char *path, char result[KEEL_PATH_SIZE]) {
     char wanted[KEEL_PATH_SIZE];
@@ -38,7 +48,7 @@ static int canonical(const char *root, const char *path, char result[KEEL_PATH_S
     int error = path[0] == 0 ? ENOENT : join(wanted, root, path);
     for (int links = 0; error == 0 && realpath(wanted, result) == NULL; links++) {
         if (errno != ENOENT || links == MAX_LINKS) {
-            return errno;
+            return explain(root, wanted, errno);
         }
         char *slash = strrchr(wanted, '/');
         const char *name = slash == NULL ? wanted : slash + 1;
@@ -46,7 +56,7 @@ static int canonical(const char *root, const char *path, char result[KEEL_PATH_S
             *slash = 0;
         }
         if (realpath(slash == NULL ? "." : slash == wanted ? "/" : wanted, folder) == NULL) {
-            return errno;
+            return explain(root, wanted, errno);
         }
         error = join(result, folder, name);
         ssize_t length = error == 0 ? readlink(result, link, sizeof link - 1) : -1;

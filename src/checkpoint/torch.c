@@ -207,5 +207,5 @@ keel_status torch_read(reader *r, node *members, const node *pickle_name, conten
     found->format = "pytorch";
     TRY(make_plain(r, &pickle));
     TRY(pickle_run(&u, pickle, &found->root));
-    return pickle_finish(&u, found->root, false);
+    return pickle_finish(&u, found->root);
 }

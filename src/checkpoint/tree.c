@@ -2,6 +2,7 @@
 
 #include "checkpoint/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,6 +55,24 @@ keel_status node_items(arena *memory, node_kind kind, node *const *items, size_t
     return KEEL_OK;
 }
 
+keel_status node_integer(arena *memory, const char *text, size_t size, node **made) {
+    const char *digits = text + (text[0] == '-');
+    size_t count = strspn(digits, "0123456789");
+    if (count == 0 || count > MAX_DIGITS || digits + count != text + size ||
+        (digits[0] == '0' && size > 1)) {
+        return keel_fail(memory->cx, KEEL_ERROR_VALUE,
+                         "'%.20s' is not an integer of up to %d digits", text, MAX_DIGITS);
+    }
+    errno = 0;
+    int64_t integer = strtoll(text, NULL, 10);
+    if (errno == 0) {
+        return node_new(memory, (node){NODE_INT, .integer = integer}, made);
+    }
+    TRY(node_text(memory, NODE_STRING, text, size, made));
+    (*made)->flags = NODE_IS_DIGITS;
+    return KEEL_OK;
+}
+
 keel_status node_append(arena *memory, node *container, node *const *items, size_t count) {
     size_t total = container->count + count;
     TRY(check_count(memory->cx, total, KEEL_MAX_ENTRIES));
@@ -83,7 +102,7 @@ bool node_equals(const node *self, const char *text) {
 
 bool node_has_string_keys(const node *self) {
     for (size_t i = 0; self->kind == NODE_DICT && i < self->count; i += 2) {
-        if (self->items[i]->kind != NODE_STRING) {
+        if (self->items[i]->kind != NODE_STRING || (self->items[i]->flags & NODE_IS_DIGITS) != 0) {
             return false;
         }
     }

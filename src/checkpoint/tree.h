@@ -30,7 +30,8 @@ enum node_flags {
     NODE_IS_ARRAY = 1 << 0,    /* a tensor that was pickled as a bare NumPy array */
     NODE_FINISHED = 1 << 1,    /* visited by the pickle reader's last pass */
     NODE_CHECKED = 1 << 2,     /* its keys are known to differ */
-    NODE_HAS_TENSORS = 1 << 3, /* is one or holds one; set when the checkpoint is indexed */
+    NODE_IS_DIGITS = 1 << 3,   /* a string that stands for an integer past 64 bits */
+    NODE_HAS_TENSORS = 1 << 4, /* is one or holds one; set when the checkpoint is indexed */
 };
 
 typedef struct node {
@@ -57,6 +58,10 @@ KEEL_MUST_USE keel_status node_text(arena *memory, node_kind kind, const void *t
                                     node **made);
 KEEL_MUST_USE keel_status node_items(arena *memory, node_kind kind, node *const *items,
                                      size_t count, node **made);
+
+/* An integer from its digits, as Python prints them: an int if it fits, and otherwise a string. */
+#define MAX_DIGITS 200
+KEEL_MUST_USE keel_status node_integer(arena *memory, const char *text, size_t size, node **made);
 
 KEEL_MUST_USE keel_status node_append(arena *memory, node *container, node *const *items,
                                       size_t count);

@@ -98,6 +98,19 @@ static keel_status collect(void *visitor, node *name, node *value) {
     return node_append(&c->scratch, c->dict, (node *[]){name, value}, 2);
 }
 
+static keel_status collect_metadata(collection *c, const node *metadata) {
+    node section = {NODE_STRING, .count = sizeof METADATA_KEY - 1, .text = METADATA_KEY};
+    for (size_t i = 0; metadata != NULL && i < metadata->count; i += 2) {
+        node *name = NULL;
+        if (!node_equals(metadata->items[i], FORMAT_TAG)) {
+            TRY(trail_name(&c->scratch, &(trail){&(trail){.key = &section}, metadata->items[i]},
+                           &name));
+            TRY(collect(c, name, metadata->items[i + 1]));
+        }
+    }
+    return KEEL_OK;
+}
+
 keel_value keel_checkpoint_values(keel_context *cx, keel_value handle) {
     checkpoint *self = checkpoint_of(cx, handle);
     collection c = {{cx}};
@@ -105,6 +118,9 @@ keel_value keel_checkpoint_values(keel_context *cx, keel_value handle) {
         self != NULL ? node_items(&c.scratch, NODE_DICT, NULL, 0, &c.dict) : cx->status;
     if (status == KEEL_OK) {
         status = checkpoint_visit_values(self, &c.scratch, collect, &c);
+    }
+    if (status == KEEL_OK) {
+        status = collect_metadata(&c, self->contents.metadata);
     }
     keel_value value = status == KEEL_OK ? make_value(&c.scratch, c.dict) : keel_failed(status);
     arena_release(&c.scratch);
@@ -164,7 +180,7 @@ static keel_status value_node(reader *r, keel_value value, node **made) {
 }
 
 keel_status contents_of_value(reader *r, const void *value, contents *found) {
-    *found = (contents){"value", .nameless = true};
+    *found = (contents){"value", .in_memory = true};
     r->allowance = UINT64_MAX;
     return value_node(r, *(const keel_value *)value, &found->root);
 }

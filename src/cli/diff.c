@@ -112,16 +112,37 @@ static bool values_match(const comparison *c, keel_value a, keel_value b) {
     return same;
 }
 
-static keel_status compare_values(comparison *c, const item *a, const item *b) {
-    if (values_match(c, *a->value, *b->value)) {
+/* Shows the first item that differs, from a little before the first character that does. */
+static keel_status compare_values(comparison *c, const item *first, const item *second) {
+    enum { CONTEXT = 30 };
+    keel_value a = *first->value;
+    keel_value b = *second->value;
+    if (values_match(c, a, b)) {
         return KEEL_OK;
     }
-    keel_value texts =
-        keel_retain(c->cx, KEEL_LIST(keel_repr(c->cx, *a->value), keel_repr(c->cx, *b->value)));
-    if (keel_check(texts) == KEEL_OK) {
-        report(c, a, "%.100s against %.100s", texts.items[0].text, texts.items[1].text);
+    char place[24 * KEEL_MAX_DEPTH] = "";
+    while (a.kind >= KEEL_KIND_LIST && a.kind == b.kind && a.count == b.count) {
+        size_t i = 0;
+        while (values_match(c, a.items[i], b.items[i])) {
+            i++;
+        }
+        (void)snprintf(place + strlen(place), sizeof place - strlen(place), "[%zu]", i);
+        a = a.items[i];
+        b = b.items[i];
     }
-    return keel_check(texts);
+    keel_value texts = keel_retain(c->cx, KEEL_LIST(keel_repr(c->cx, a), keel_repr(c->cx, b)));
+    if (keel_check(texts) != KEEL_OK) {
+        return keel_check(texts);
+    }
+    size_t same = 0;
+    while (same < texts.items[0].count && texts.items[0].text[same] == texts.items[1].text[same]) {
+        same++;
+    }
+    size_t skipped = same > CONTEXT ? same - CONTEXT : 0;
+    const char *dots = skipped > 0 ? "..." : "";
+    report(c, first, "%s%.100s against %s%.100s%s%s", dots, texts.items[0].text + skipped, dots,
+           texts.items[1].text + skipped, place[0] != 0 ? " at " : "", place);
+    return KEEL_OK;
 }
 
 typedef struct tally {
@@ -222,19 +243,15 @@ static keel_status compare_pair(comparison *c, const item *a, const item *b) {
     return status;
 }
 
-/* A file that is one tensor names it after itself, so the name says nothing. */
-static bool is_lone(const side *s) {
-    return strcmp(s->info.format, "npy") == 0 || strcmp(s->info.format, "paddle-stream") == 0;
-}
-
 static keel_status compare(comparison *c) {
     side *a = &c->sides[0];
     side *b = &c->sides[1];
     keel_status status = open_side(c, a);
     status = status == KEEL_OK ? open_side(c, b) : status;
+    /* A lone tensor's name is its file's, or one that the framework made up. */
     bool by_position =
         status == KEEL_OK && a->count == b->count &&
-        ((is_lone(a) && is_lone(b)) || (a->count == 1 && (is_lone(a) || is_lone(b))));
+        (a->count == 1 ? a->info.lone || b->info.lone : a->info.lone && b->info.lone);
     for (size_t i = 0, j = 0; status == KEEL_OK && (i < a->count || j < b->count);) {
         int order = by_position     ? 0
                     : i == a->count ? 1

@@ -90,6 +90,30 @@ def record(x, lod=(), code=5):
     return struct.pack("<IQ", 0, len(lod)) + levels + tensor
 
 
+class Call:
+    def __init__(self, function, *arguments):
+        self.reduced = function, arguments
+
+    def __reduce__(self):
+        return self.reduced
+
+
+def torch_view(offset=0, shape=(2,), strides=(1,), count=2, key="0"):
+    def put_value(value):
+        return pickle.dumps(value, 2)[2:-1]
+
+    storage = b"(" + put_value("storage") + b"ctorch\nShortStorage\n" + put_value(key) + b"N"
+    view = put_value(offset) + put_value(shape) + put_value(strides)
+    return (
+        b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\n("
+        + storage
+        + put_value(count)
+        + b"tQ"
+        + view
+        + b"\x89}tR."
+    )
+
+
 def unpack_seed(name, folder):
     """Writes the sections of a seed as files."""
     for section in (SEEDS / f"seed-{name}").read_bytes().split(b"\n==> ")[1:]:

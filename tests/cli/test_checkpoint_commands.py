@@ -1,5 +1,6 @@
 """keel inspect, verify, diff and convert on sound files."""
 
+import collections
 import os
 import pickle
 import pty
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
+    Call,
     assert_same,
     fails,
     listed,
@@ -19,8 +21,10 @@ from checkpoint_support import (
     read_safetensors,
     record,
     succeeds,
+    torch_view,
     unpack_seed,
     write_safetensors,
+    zipped,
 )
 from script_support import keel
 
@@ -70,7 +74,7 @@ def test_names_stay_text(tmp_path):
 
 
 def test_how_tensors_are_named(tmp_path):
-    assert list(listed(pickled(tmp_path / "one", ("stored", W)))) == ["stored"]
+    assert list(listed(pickled(tmp_path / "one", Call(tuple, ("stored", W))))) == ["stored"]
     assert listed(put(tmp_path / "w_0", record(W, [[0, 2]])))["w_0"]["lod"] == [[0, 2]]
     assert list(listed(put(tmp_path / "two", record(W) * 2))) == ["0", "1"]
     assert list(listed(put(tmp_path / "m.pdiparams", record(W)))) == ["0"]
@@ -201,6 +205,90 @@ def test_a_program_beside_the_stream_keeps_its_names(tmp_path):
     succeeds("convert", model / "m.pdiparams", model / "m.npz")
     succeeds("convert", "--force", model / "m.npz", model / "m.pdiparams")
     assert (model / "m.pdiparams").read_bytes() == original
+
+
+def test_a_stream_never_disagrees_with_its_program(tmp_path):
+    model = unpack_seed("model-pdmodel", tmp_path / "model")
+    stream = model / "m.pdiparams"
+    original = stream.read_bytes()
+    b = np.arange(3)
+    for source, options, words in [
+        (stream, ["--dtype", "float16"], "float16 [2, 3] here, but float32 [2, 3] in m.pdmodel"),
+        (pickled(tmp_path / "renamed", {"b": b, "v": W}), [], "would name it 'w'"),
+        (pickled(tmp_path / "fewer", {"b": b}), [], "names 2 tensors, not 1"),
+        (pickled(tmp_path / "numbered", [W, b]), [], "but int64"),
+    ]:
+        assert words in fails("convert", "--force", "--lossy", *options, source, stream)
+    assert stream.read_bytes() == original
+    for source in (stream, unpack_seed("model-records", tmp_path / "records")):
+        assert "the name 'b'" in fails("convert", source, tmp_path / "alone.pdiparams")
+
+
+def test_a_configuration_does_not_hide_a_program(tmp_path):
+    old = unpack_seed("model-records", tmp_path / "old")
+    new = unpack_seed("model-pir", tmp_path / "new")
+    for name, entry in listed(new).items():
+        put(new / name, record(np.zeros(entry["shape"], "f4")))
+    (new / "m.pdiparams").unlink()
+    for model in (old, new):
+        put(model / "config.json", b"{}")
+        assert len(listed(model)) == 2
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_training_state_of_every_kind_survives(tmp_path, protocol):
+    state = {
+        "random": np.random.default_rng(0).bit_generator.state,
+        "wide": [2**63, -(2**63) - 1, -(2**200), {2**64: "key"}],
+        "totals": [collections.defaultdict(float, a=0.5), collections.defaultdict(int)],
+        "label": np.str_("é😀"),
+    }
+    source = pickled(tmp_path / "in", {**state, "pair": ("cat", W)}, protocol)
+    succeeds("convert", source, tmp_path / "m.safetensors")
+    succeeds("convert", tmp_path / "m.safetensors", tmp_path / "m.pkl")
+    out = pickle.loads((tmp_path / "m.pkl").read_bytes())
+    assert out.pop("pair")[0] == "cat"
+    assert out == state
+    assert succeeds("diff", source, tmp_path / "m.pkl") == ""
+
+
+def test_scattered_views_cost_only_their_elements(tmp_path):
+    base = np.arange(1 << 18).astype("i2").reshape(64, -1)
+    views = dict.fromkeys(range(4000), ((64,), (4096,))) | {4000: ((2, 3, 5), (8192, 100, 1))}
+    items = [torch_view(i, *view, count=base.size)[2:-1] for i, view in views.items()]
+    members = {"m/data.pkl": b"\x80\x02(" + b"".join(items) + b"t.", "m/data/0": base.tobytes()}
+    succeeds("convert", zipped(tmp_path / "m.pt", members), tmp_path / "m.npz")
+    out = np.load(tmp_path / "m.npz")
+    assert_same(out["3999"], base[:, 3999])
+    block = np.lib.stride_tricks.as_strided(base[0, 4000:], (2, 3, 5), (16384, 200, 2))
+    assert_same(out["4000"], block)
+    assert listed(tmp_path / "m.pt", "--stats")["4000"]["max"] == block.max()
+
+
+def test_diff_points_at_the_value(tmp_path):
+    def save(name, lr, last, word):
+        group = {"params": [*range(99), last], "lr": lr, "note": "x" * 200 + word}
+        return pickled(
+            tmp_path / name, {"groups": [group if lr else dict(reversed(group.items()))]}
+        )
+
+    lines = (
+        keel("diff", save("a", 0.0, 1, "a"), save("b", 0.5, 2, "b")).stdout.decode().splitlines()
+    )
+    assert lines == [
+        "groups.0.lr: 0.0 against 0.5",
+        f"groups.0.note: ...{'x' * 30}a' against ...{'x' * 30}b'",
+        "groups.0.params: 1 against 2 at [99]",
+        "3 differences",
+    ]
+
+
+def test_diff_sees_metadata_but_not_a_lone_name(tmp_path):
+    a, b = (write_safetensors(tmp_path / x, {"w": W}, {"format": x, "by": x}) for x in "ab")
+    assert keel("diff", a, b).stdout == b"__metadata__.by: 'a' against 'b'\n1 difference\n"
+    assert "__metadata__.by = 'a'" in succeeds("inspect", a)
+    a, b = (pickled(tmp_path / x, Call(tuple, (x, W))) for x in "ab")
+    assert succeeds("diff", a, b) == succeeds("diff", a, pickled(tmp_path / "bare", W)) == ""
 
 
 def test_shards_are_merged(tmp_path):

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
+    Call,
     fails,
     listed,
     pickled,
@@ -21,6 +22,7 @@ from checkpoint_support import (
     raw_safetensors,
     record,
     succeeds,
+    torch_view,
     unpack_seed,
     write_safetensors,
     zipped,
@@ -39,14 +41,6 @@ def npy(header, data=b"", version=b"\1\0"):
 
 def array(shape, descr="<f4"):
     return f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {shape}}}"
-
-
-class Call:
-    def __init__(self, function, *arguments):
-        self.reduced = function, arguments
-
-    def __reduce__(self):
-        return self.reduced
 
 
 def doubled(times):
@@ -88,7 +82,10 @@ REFUSALS = [
     (pickle.dumps(collections.OrderedDict), "collections.OrderedDict"),
     (pickle.dumps(np.array([None])), "Python objects"),
     (pickle.dumps(W.dtype), "bare dtype"),
-    (pickle.dumps(1 << 64), "64 bits"),
+    (pickle.dumps(1 << 1000), "up to 200 digits"),
+    (pickle.dumps(np.array(["a"])), "arrays of strings"),
+    (pickle.dumps(Call(int, "1")), "builtins.int"),
+    (b"\x80\x02ctorch._utils\n_rebuild_sparse_tensor\n.", "dense tensors"),
     (pickle.dumps(doubled(40)), "past the limit"),
     (pickle.dumps(doubled(70)), "nested more than 64"),
     (pickle.dumps(holding_itself()), "holds itself"),
@@ -190,22 +187,6 @@ def test_archives(tmp_path):
     assert "TorchScript" in fails("verify", zipped(path, script))
     model = {"m/data.pkl": b"\x80\x02ctorch.nn.modules.linear\nLinear\n)\x81."}
     assert "pickled model object" in fails("verify", zipped(path, model))
-
-
-def torch_view(offset=0, shape=(2,), strides=(1,), count=2, key="0"):
-    def put_value(value):
-        return pickle.dumps(value, 2)[2:-1]
-
-    storage = b"(" + put_value("storage") + b"ctorch\nShortStorage\n" + put_value(key) + b"N"
-    view = put_value(offset) + put_value(shape) + put_value(strides)
-    return (
-        b"\x80\x02ctorch._utils\n_rebuild_tensor_v2\n("
-        + storage
-        + put_value(count)
-        + b"tQ"
-        + view
-        + b"\x89}tR."
-    )
 
 
 @pytest.mark.parametrize(

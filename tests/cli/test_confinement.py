@@ -34,6 +34,8 @@ def run(root, line):
         "sub/../../secret",
         "../root2/m",
         "up/new/m",
+        "../o/q/y",
+        "../secret/m",
         "{}/secret",
     ],
 )
@@ -41,7 +43,7 @@ def test_paths_that_lead_out_are_refused(root, path):
     path = path.format(root.parent)
     before = sorted(root.parent.iterdir())
     for line in (f"paddle.load({path!r})", f"paddle.save(2, {path!r})"):
-        assert run(root, line).returncode == 1
+        assert b"outside the folder" in run(root, line).stderr
     assert sorted(root.parent.iterdir()) == before
     assert not list((root.parent / "root2").iterdir())
     assert (root.parent / "secret").read_bytes() == b"\x80\x02K\x01."

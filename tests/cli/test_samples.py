@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from checkpoint_support import listed, read_safetensors, succeeds
+from script_support import keel
 
 SAMPLES = Path(os.environ.get("KEEL_SAMPLES", ""))
 pytestmark = pytest.mark.skipif(
@@ -44,5 +45,6 @@ def test_streams_save_again_byte_for_byte(tmp_path):
         script = f"import paddle\npaddle.ops.save{suffix}(paddle.ops.load{suffix}('in'), 'out')"
         succeeds("run", "--dir", tmp_path, "-", script=script)
         assert (tmp_path / "out").read_bytes() == file.read_bytes()
-        succeeds("convert", "--force", "--to", "stream", file, tmp_path / "converted")
+        options = "--force", "--lossy", "--to", "stream"
+        assert keel("convert", *options, file, tmp_path / "converted").returncode == 0
         assert (tmp_path / "converted").read_bytes() == file.read_bytes()

@@ -18,6 +18,7 @@ KEEL_API KEEL_MUST_USE keel_value keel_checkpoint_open(keel_context *cx, const c
 typedef struct keel_checkpoint_info {
     const char *format;
     size_t tensors;
+    bool lone; /* it is one tensor or one record, whose name is not a key */
 } keel_checkpoint_info;
 
 KEEL_API KEEL_MUST_USE keel_status keel_checkpoint_describe(keel_context *cx, keel_value checkpoint,
@@ -43,14 +44,15 @@ typedef struct keel_entry {
 KEEL_API KEEL_MUST_USE keel_status keel_checkpoint_entry(keel_context *cx, keel_value checkpoint,
                                                          size_t index, keel_entry *entry);
 
-/* Reads one tensor into a storage of its own. It keeps the strides that it was saved with. */
+/* Reads one tensor into a storage of its own. It need not be contiguous. */
 KEEL_API KEEL_MUST_USE keel_tensor keel_checkpoint_read(keel_context *cx, keel_value checkpoint,
                                                         size_t index);
 
 /* Reads everything, nested as it was saved. Tensors that shared a storage share one again. */
 KEEL_API KEEL_MUST_USE keel_value keel_checkpoint_load(keel_context *cx, keel_value checkpoint);
 
-/* A dict of all that is not a tensor, such as an epoch, named as tensors are. */
+/* A dict of all that is not a tensor, such as an epoch, named as tensors are. Metadata is in it
+ * too, as "__metadata__.KEY". */
 KEEL_API KEEL_MUST_USE keel_value keel_checkpoint_values(keel_context *cx, keel_value checkpoint);
 
 /* Reads and checks every element, in little memory. */
