@@ -179,8 +179,8 @@ def pooling(d: Difference) -> bool:
         return same and bool(
             np.any(np.array(getattr(d.args["dilation"], "values", d.args["dilation"])) != 1)
         )
-    if d.at("result", "elements shape", "max_pool2d") and same:
-        return bool(d.args["return_mask"])
+    if d.at("result", "elements shape", "max_pool2d") and same and d.args["return_mask"]:
+        return True
     if d.at("result", "shape", "avg_pool2d max_pool2d"):
         return bool(d.args["ceil_mode"])
     if not d.at("result", "elements", "avg_pool2d"):
