@@ -113,9 +113,11 @@ static keel_status collect_metadata(collection *c, const node *metadata) {
 
 keel_value keel_checkpoint_values(keel_context *cx, keel_value handle) {
     checkpoint *self = checkpoint_of(cx, handle);
+    if (self == NULL) {
+        return keel_failed(cx->status);
+    }
     collection c = {{cx}};
-    keel_status status =
-        self != NULL ? node_items(&c.scratch, NODE_DICT, NULL, 0, &c.dict) : cx->status;
+    keel_status status = node_items(&c.scratch, NODE_DICT, NULL, 0, &c.dict);
     if (status == KEEL_OK) {
         status = checkpoint_visit_values(self, &c.scratch, collect, &c);
     }
