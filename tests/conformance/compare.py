@@ -78,6 +78,8 @@ class Follower(Tracer):
         for x in self.tensors(list(bind(call).values())[:1]):
             if isinstance(result, keel.Tensor) and is_doubtful_alias(call.op, result, x):
                 self.doubtful += [x, result]
+        if call.op in ("from_dlpack", "to_dlpack"):
+            self.doubtful += self.tensors(list(bind(call).values()))
         if call.op == "grad":
             self.doubtful += self.tensors(bind(call).get("grad_outputs"))
         return result

@@ -61,6 +61,8 @@ def no_derivative(d: Difference) -> bool:
         return False
     if d.op == "cross_entropy" and d.keel is not None and np.isnan(d.keel.values).any():
         return not d.args["use_softmax"]  # of the logarithm of a negative number
+    if d.at("gradients", "elements", "pow rsqrt sqrt") and np.isinf(d.disputed).all():
+        return True  # at a zero, whose sign decides
     kinked = d.op in ("mod", "remainder", "sort", "std", "topk")
     return d.has_nan_or_infinity() or d.has_huge() or (kinked and has_no_derivative(d))
 

@@ -92,7 +92,7 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
     "In-place ops keep their shape and dtype": [(ANY, r"cannot be written into")],
     "Arguments that mean nothing": [
         ("broadcast_to copy expand __setitem__", r"cannot be broadcast to|do not broadcast"),
-        ("backward", r"the gradient given is"),
+        ("backward grad", r"the gradient given is"),
         (ANY, r"does not fit|cannot hold|not a string"),
         ("pad", r"must be a pair for some axes"),
         ("avg_pool2d max_pool2d", r"leaves a window of"),

@@ -72,7 +72,11 @@ def writes(call: Call) -> bool:
 def mutates(call: Call) -> bool:
     if call.spelling in ("property", "setter"):
         return call.spelling == "setter"
-    return writes(call) or call.op in OTHER_MUTATORS or bool(call.keywords.get("inplace"))
+    return (
+        writes(call)
+        or call.op in OTHER_MUTATORS
+        or call.keywords.get("inplace", False) is not False
+    )
 
 
 def dtype_name(dtype: Any) -> str:

@@ -19,7 +19,9 @@ ORDER_MATTERS = (
 
 
 def refused_call(d: Difference) -> bool:
-    return d.stage == "refusal" and writes(d.call) and first_argument_is(d, lambda x, *_: x)
+    if d.stage == "refusal" and d.op == "backward":
+        return d.keel is None
+    return d.stage == "refusal" and first_argument_is(d, lambda x, *_: x)
 
 
 def indexing(d: Difference) -> bool:
@@ -52,7 +54,7 @@ def truth(d: Difference) -> bool:
 
 
 def is_close(x: Any, y: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
-    return np.isclose(x, y, rtol, atol, bool(equal_nan))
+    return np.isclose(np.float64(x), np.float64(y), rtol, atol, bool(equal_nan))
 
 
 def position_of(find: Callable[..., Any]) -> Callable[..., Any]:
