@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .findings import Finding
-from .process import GateError, run
+from .process import STRICT, GateError, run
 from .tree import ROOT, WORK, Build
 
 CORPUS = ROOT / "corpus"
@@ -70,15 +70,25 @@ def inputs_of(target: str) -> list[Path]:
     return corpus + sorted(path for path in REGRESSIONS.iterdir() if path.suffix in suffixes)
 
 
-def options_of(target: str) -> list[str]:
-    """libFuzzer's options, from the files that ClusterFuzzLite reads too."""
+def settings_of(target: str) -> configparser.ConfigParser:
+    """How to fuzz a target, from the files that ClusterFuzzLite reads too."""
     parser = configparser.ConfigParser()
-    parser.read_dict({"libfuzzer": {"max_len": "4096"}})
+    parser.read_dict({"libfuzzer": {"max_len": "4096"}, "asan": {}})
     parser.read(ROOT / f"fuzz/{target}.options")
     dictionary = ROOT / f"fuzz/{target}.dict"
     if dictionary.exists():
         parser["libfuzzer"]["dict"] = str(dictionary)
-    return [f"-{key}={value}" for key, value in parser["libfuzzer"].items()]
+    return parser
+
+
+def options_of(target: str) -> list[str]:
+    return [f"-{key}={value}" for key, value in settings_of(target)["libfuzzer"].items()]
+
+
+def environment_of(target: str) -> dict[str, str]:
+    """For fuzzing, not for a replay. The strict options come last, so they win."""
+    tuning = [f"{key}={value}" for key, value in settings_of(target)["asan"].items()]
+    return ONE_BLAS_THREAD | {"ASAN_OPTIONS": ":".join([*tuning, STRICT["ASAN_OPTIONS"]])}
 
 
 @dataclass
@@ -169,7 +179,7 @@ class Harness:
         ]
         outcome = run(
             [self.program, *LIMITS, *options_of(self.target), *options, *corpora],
-            env=ONE_BLAS_THREAD,
+            env=environment_of(self.target),
             timeout=seconds + 600,
             on_line=progress.read,
         )
