@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import select
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 from cases import Case, all_cases, headline
 
 PEERS = ("torch", "paddle", "numpy")
+PATIENCE_SECONDS = 5
 
 
 class Worker:
@@ -35,12 +37,16 @@ class Worker:
         )
 
     def ask(self, request: str, number: int = 0) -> Any:
-        """None if the library refuses the case, or dies of it."""
+        """None if the library refuses the case, dies of it, or takes far too long over it."""
         assert self.process.stdin
         assert self.process.stdout
         print(json.dumps([request, number]), file=self.process.stdin, flush=True)
-        line = self.process.stdout.readline()
+        patience = PATIENCE_SECONDS if request == "prepare" else None
+        ready = select.select([self.process.stdout], [], [], patience)[0]
+        line = self.process.stdout.readline() if ready else ""
         if not line:
+            self.process.kill()
+            self.process.wait()
             self.start()
         return json.loads(line or "null")
 
