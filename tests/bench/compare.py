@@ -1,10 +1,12 @@
 """Times Keel beside its peers: one process each, taking turns, with results compared."""
 
 import argparse
+import atexit
 import json
 import os
 import re
 import select
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,11 +22,14 @@ PATIENCE_SECONDS = 5
 
 
 class Worker:
+    """Stopped between requests, since the idle threads of OpenMP and OpenBLAS spin for a while."""
+
     def __init__(self, name: str, python: str, threads: int) -> None:
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
         self.command = [python, str(Path(__file__).with_name("worker.py")), name, str(threads)]
         self.environment = os.environ | limits
         self.start()
+        atexit.register(self.end)
 
     def start(self) -> None:
         self.process = subprocess.Popen(
@@ -40,15 +45,21 @@ class Worker:
         """None if the library refuses the case, dies of it, or takes far too long over it."""
         assert self.process.stdin
         assert self.process.stdout
+        self.process.send_signal(signal.SIGCONT)
         print(json.dumps([request, number]), file=self.process.stdin, flush=True)
         patience = PATIENCE_SECONDS if request == "prepare" else None
         ready = select.select([self.process.stdout], [], [], patience)[0]
         line = self.process.stdout.readline() if ready else ""
-        if not line:
-            self.process.kill()
-            self.process.wait()
+        if line:
+            self.process.send_signal(signal.SIGSTOP)
+        else:
+            self.end()
             self.start()
         return json.loads(line or "null")
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
 
 
 def agree(ours: list[float], theirs: list[float]) -> bool:
