@@ -16,8 +16,19 @@
 /* Stands before a loop whose iterations are independent. */
 #define VECTOR_LOOP _Pragma("omp simd")
 
+/* Stands before a short loop over vectors that should stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* For a helper that must be compiled into each version of its caller. */
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* Asks for the `size` bytes that lie a page past `bytes`, which need not exist. It helps a loop
+ * that does too much with each line for the processor to get far ahead of it. */
+ALWAYS_INLINE void prefetch_ahead(const void *bytes, size_t size) {
+    UNROLLED for (size_t line = 0; line < size; line += 64) {
+        __builtin_prefetch((const void *)((uintptr_t)bytes + 4096 + line));
+    }
+}
 
 #define TARGET_baseline
 #ifdef __x86_64__

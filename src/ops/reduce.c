@@ -104,7 +104,7 @@ static keel_status sum_infer(keel_frame *f) {
 
 DEFINE_OP(sum, .doc = "The sum over some axes; bool and int32 give int64.",
           .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ZERO,
-          .params = KEEL_PARAMS(X_PARAM(KEEL_PACKED), AXIS_PARAM, DTYPE_PARAM, KEEPDIM_PARAM),
+          .params = KEEL_PARAMS(X_PARAM(0), AXIS_PARAM, DTYPE_PARAM, KEEPDIM_PARAM),
           .infer = sum_infer, .kernel = sum_kernel, .grad = sum_grad);
 
 static keel_status mean_kernel(keel_frame *f) {
@@ -130,7 +130,7 @@ static keel_tensor mean_grad(keel_gradient *g, size_t input) {
 
 DEFINE_OP(mean, .doc = "The mean over some axes; of integers, without its fraction.",
           .places = KEEL_EVERYWHERE, .dtypes = KEEL_NUMBERS, .empty = KEEL_EMPTY_NAN,
-          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_reduction, .kernel = mean_kernel,
+          .params = REDUCTION_PARAMS(0), .infer = infer_reduction, .kernel = mean_kernel,
           .grad = mean_grad);
 
 static keel_status prod_infer(keel_frame *f) {
@@ -165,8 +165,7 @@ static keel_tensor prod_grad(keel_gradient *g, size_t input) {
 
 DEFINE_OP(prod, .doc = "The product over some axes.", .places = KEEL_EVERYWHERE,
           .dtypes = KEEL_NUMBERS, .empty = KEEL_EMPTY_ONE,
-          .params = KEEL_PARAMS(X_PARAM(KEEL_PACKED | KEEL_SAVED), AXIS_PARAM, KEEPDIM_PARAM,
-                                DTYPE_PARAM),
+          .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED), AXIS_PARAM, KEEPDIM_PARAM, DTYPE_PARAM),
           .infer = prod_infer, .kernel = prod_kernel, .grad = prod_grad);
 
 /* The elements that tie share the gradient equally. */
@@ -180,8 +179,8 @@ static keel_tensor extreme_grad(keel_gradient *g, size_t input) {
 
 #define EXTREME(name)                                                                              \
     .places = KEEL_EVERYWHERE, .flags = KEEL_SAVES_OUTPUT, .dtypes = KEEL_COMPUTABLE,              \
-    .params = REDUCTION_PARAMS(KEEL_PACKED | KEEL_SAVED), .infer = infer_reduction,                \
-    .kernel = name##_kernel, .grad = extreme_grad
+    .params = REDUCTION_PARAMS(KEEL_SAVED), .infer = infer_reduction, .kernel = name##_kernel,     \
+    .grad = extreme_grad
 
 DEFINE_OP(max, .doc = "The maximum over some axes; NaN wins.", EXTREME(max));
 DEFINE_OP(min, .doc = "The minimum over some axes; NaN wins.", EXTREME(min));
@@ -193,11 +192,11 @@ static keel_status infer_quantifier(keel_frame *f) {
 
 DEFINE_OP(all, .doc = "Whether every element along some axes is nonzero.",
           .places = KEEL_EVERYWHERE, .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ONE,
-          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_quantifier, .kernel = min_kernel);
+          .params = REDUCTION_PARAMS(0), .infer = infer_quantifier, .kernel = min_kernel);
 
 DEFINE_OP(any, .doc = "Whether some element along some axes is nonzero.", .places = KEEL_EVERYWHERE,
-          .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ZERO,
-          .params = REDUCTION_PARAMS(KEEL_PACKED), .infer = infer_quantifier, .kernel = max_kernel);
+          .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ZERO, .params = REDUCTION_PARAMS(0),
+          .infer = infer_quantifier, .kernel = max_kernel);
 
 static keel_tensor widened(const keel_frame *f) {
     return OP(f, contiguous, OP(f, astype, f->args[0], keel_type(f->work)));
