@@ -80,6 +80,9 @@ extern const keel_allocator system_allocator;
 /* Memory charged to the budget, not cleared. `size` is not zero. */
 KEEL_MUST_USE void *memory_allocate(keel_context *cx, size_t size);
 
+/* The same for memory that the caller can do without: failing to get it is not recorded. */
+KEEL_MUST_USE void *memory_try_allocate(keel_context *cx, size_t size);
+
 /* Accepts NULL. `size` is the size asked for. */
 void memory_release(keel_context *cx, void *memory, size_t size);
 

@@ -11,10 +11,10 @@
 enum {
     OPERANDS = 1 + LOOP_MAX_INPUTS, /* the output comes first */
     SMALL_RUN = 256,                /* elements up to which a plan would cost more than the work */
-    BUFFERED_TILE = 1024,           /* elements: every buffer stays in the first-level cache */
+    BUFFER_BYTES = 8192,            /* every buffer stays in the first-level cache */
     DIRECT_TILE = 16384,            /* elements, when nothing needs a buffer */
-    SQUARE_SIDE = 32,               /* of a tile that some operand crosses the slow way */
-    SHORT_ROW = 512,                /* up to which rows are worth gathering into longer runs */
+    COPIED_ROWS = 64,               /* of such a tile, when it is transposed */
+    LONG_ROW = 64,                  /* elements, from which a row is worth a call of its own */
 };
 
 typedef struct plan_axis {
@@ -27,10 +27,11 @@ typedef struct plan {
     const loop *loop; /* NULL for a plain copy */
     int operands;
     const keel_layout *layouts[OPERANDS];
-    int64_t sizes[OPERANDS];       /* of an element */
-    int rank;                      /* at least 2 */
-    plan_axis axes[KEEL_MAX_RANK]; /* fastest first: columns, rows, and the rest */
-    int64_t steps[2];              /* a tile's columns and rows */
+    int64_t sizes[OPERANDS];        /* of an element */
+    int64_t wanted_sizes[OPERANDS]; /* of one that the function reads or writes */
+    int rank;                       /* at least 2 */
+    plan_axis axes[KEEL_MAX_RANK];  /* fastest first: columns, rows, and the rest */
+    int64_t steps[2];               /* a tile's columns and rows */
 } plan;
 
 static bool continues(const plan *p, const plan_axis *inner, const plan_axis *outer) {
@@ -98,25 +99,22 @@ static keel_dtype wanted_dtype(const plan *p, int k) {
 
 static void choose_tiles(plan *p) {
     int64_t columns = p->axes[0].extent;
-    bool direct = true;
+    bool direct = columns >= LONG_ROW;
+    int64_t widest = sizeof(float);
     for (int k = 0; p->loop != NULL && k < p->operands; k++) {
         direct = direct && p->axes[0].strides[k] == 1 && p->layouts[k]->dtype == wanted_dtype(p, k);
+        widest = max_i64(widest, max_i64(p->sizes[k], p->wanted_sizes[k]));
     }
-    if (find_transposition(p)) {
-        int64_t rows = min_i64(p->axes[1].extent, SQUARE_SIDE);
-        p->steps[0] = min_i64(columns, BUFFERED_TILE / rows);
-        p->steps[1] = BUFFERED_TILE / p->steps[0];
-    } else if (p->loop == NULL) {
-        p->steps[0] = min_i64(columns, DIRECT_TILE);
-        p->steps[1] = DIRECT_TILE / p->steps[0];
-    } else {
-        p->steps[0] = min_i64(columns, direct ? DIRECT_TILE : BUFFERED_TILE);
-        p->steps[1] = columns <= SHORT_ROW ? BUFFERED_TILE / columns : 1;
-    }
+    int64_t area = p->loop == NULL || direct ? DIRECT_TILE : BUFFER_BYTES / widest;
+    /* A transposed operand is read in the tallest tiles that still have long rows. */
+    int64_t tallest = p->loop == NULL ? COPIED_ROWS : area / LONG_ROW;
+    int64_t rows = find_transposition(p) ? min_i64(p->axes[1].extent, tallest) : 1;
+    p->steps[0] = min_i64(columns, area / rows);
+    p->steps[1] = area / p->steps[0];
 }
 
 typedef struct buffer {
-    _Alignas(64) char bytes[BUFFERED_TILE * sizeof(double)];
+    _Alignas(64) char bytes[BUFFER_BYTES];
 } buffer;
 
 /* What an input's buffer holds, so that a broadcast operand is gathered only once. */
@@ -135,50 +133,69 @@ static bool is_run(tile t, int64_t rows, int64_t columns) {
     return (columns == 1 || t.column_stride == 1) && (rows == 1 || t.row_stride == columns);
 }
 
-static const void *fetch_input(const plan *p, workspace *w, int k, tile from, int64_t rows,
-                               int64_t columns) {
+/* Whether the function can work on a tile where it is: in one call, or in one for each long row. */
+static bool is_usable(tile t, int64_t rows, int64_t columns) {
+    return is_run(t, rows, columns) || (columns >= LONG_ROW && t.column_stride == 1);
+}
+
+static tile fetch_input(const plan *p, workspace *w, int k, tile from, int64_t rows,
+                        int64_t columns) {
     keel_dtype have = p->layouts[k]->dtype;
     keel_dtype want = wanted_dtype(p, k);
-    bool run = is_run(from, rows, columns);
-    if (run && have == want) {
-        return from.data;
+    if (have == want && is_usable(from, rows, columns)) {
+        return from;
     }
-    char *ready = w->buffers[k].bytes;
+    tile ready = {w->buffers[k].bytes, columns, 1};
     held *last = &w->held[k];
     if (last->source == from.data && last->rows == rows && last->columns == columns) {
         return ready;
     }
     *last = (held){from.data, rows, columns};
     char *gathered = from.data;
-    if (!run) {
-        gathered = have == want ? ready : w->staging.bytes;
+    if (!is_run(from, rows, columns)) {
+        gathered = have == want ? ready.data : w->staging.bytes;
         tile_copy(p->isa, (tile){gathered, columns, 1}, from, rows, columns, (size_t)p->sizes[k]);
     }
     if (have != want) {
-        cast_elements(p->isa, ready, want, gathered, have, (size_t)(rows * columns));
+        cast_elements(p->isa, ready.data, want, gathered, have, (size_t)(rows * columns));
     }
     return ready;
 }
 
+/* `ready` are usable tiles of the dtypes that the function wants. */
+static void call_function(const plan *p, const tile *ready, int64_t rows, int64_t columns) {
+    bool one_run = true;
+    char *data[OPERANDS] = {0};
+    for (int k = 0; k < p->operands; k++) {
+        one_run = one_run && is_run(ready[k], rows, columns);
+    }
+    for (int64_t row = 0; row < (one_run ? 1 : rows); row++) {
+        for (int k = 0; k < p->operands; k++) {
+            data[k] = ready[k].data + row * ready[k].row_stride * p->wanted_sizes[k];
+        }
+        p->loop->function(data[0], (const void *const *)&data[1],
+                          (size_t)(one_run ? rows * columns : columns), p->loop->constants);
+    }
+}
+
 static void compute_tile(const plan *p, workspace *w, const tile *tiles, int64_t rows,
                          int64_t columns) {
-    const void *in[LOOP_MAX_INPUTS] = {0};
-    for (int k = 1; k < p->operands; k++) {
-        in[k - 1] = fetch_input(p, w, k, tiles[k], rows, columns);
-    }
-    size_t count = (size_t)(rows * columns);
     keel_dtype made = p->loop->out_dtype;
     keel_dtype stored = p->layouts[0]->dtype;
-    bool run = is_run(tiles[0], rows, columns);
-    char *result = run && made == stored ? tiles[0].data : w->buffers[0].bytes;
-    p->loop->function(result, in, count, p->loop->constants);
-    if (made != stored) {
-        char *narrowed = run ? tiles[0].data : w->staging.bytes;
-        cast_elements(p->isa, narrowed, stored, result, made, count);
-        result = narrowed;
+    bool direct = made == stored && is_usable(tiles[0], rows, columns);
+    tile ready[OPERANDS] = {direct ? tiles[0] : (tile){w->buffers[0].bytes, columns, 1}};
+    for (int k = 1; k < p->operands; k++) {
+        ready[k] = fetch_input(p, w, k, tiles[k], rows, columns);
     }
-    if (!run) {
-        tile_copy(p->isa, tiles[0], (tile){result, columns, 1}, rows, columns, (size_t)p->sizes[0]);
+    call_function(p, ready, rows, columns);
+    if (made != stored) {
+        direct = is_run(tiles[0], rows, columns);
+        char *narrowed = direct ? tiles[0].data : w->staging.bytes;
+        cast_elements(p->isa, narrowed, stored, ready[0].data, made, (size_t)(rows * columns));
+        ready[0].data = narrowed;
+    }
+    if (!direct) {
+        tile_copy(p->isa, tiles[0], ready[0], rows, columns, (size_t)p->sizes[0]);
     }
 }
 
@@ -226,6 +243,7 @@ static void run_plan(keel_context *cx, const loop *self, const keel_layout *out,
     for (int k = 0; k < p.operands; k++) {
         p.layouts[k] = k == 0 ? out : in[k - 1];
         p.sizes[k] = (int64_t)keel_dtype_size(p.layouts[k]->dtype);
+        p.wanted_sizes[k] = self != NULL ? (int64_t)keel_dtype_size(wanted_dtype(&p, k)) : 0;
     }
     for (int axis = 0; axis < out->rank; axis++) {
         if (out->shape[axis] == 0) {

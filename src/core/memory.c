@@ -34,22 +34,30 @@ static void system_release(void *user, void *memory, size_t size) {
 
 const keel_allocator system_allocator = {system_allocate, system_release, NULL};
 
-void *memory_allocate(keel_context *cx, size_t size) {
-    assert(size > 0);
+static bool fits_budget(const keel_context *cx, size_t size) {
     size_t total = 0;
-    if (!checked_add(cx->bytes, size, &total) || total > cx->budget) {
-        cx->status = keel_fail(cx, KEEL_ERROR_MEMORY,
-                               "%zu bytes exceed the memory budget of %zu, with %zu in use", size,
-                               cx->budget, cx->bytes);
-        return NULL;
+    return checked_add(cx->bytes, size, &total) && total <= cx->budget;
+}
+
+void *memory_try_allocate(keel_context *cx, size_t size) {
+    assert(size > 0);
+    void *memory = fits_budget(cx, size) ? cx->allocator.allocate(cx->allocator.user, size) : NULL;
+    if (memory != NULL) {
+        cx->bytes += size;
+        cx->peak_bytes = cx->bytes > cx->peak_bytes ? cx->bytes : cx->peak_bytes;
     }
-    void *memory = cx->allocator.allocate(cx->allocator.user, size);
+    return memory;
+}
+
+void *memory_allocate(keel_context *cx, size_t size) {
+    void *memory = memory_try_allocate(cx, size);
     if (memory == NULL) {
-        cx->status = keel_fail(cx, KEEL_ERROR_MEMORY, "out of memory for %zu bytes", size);
-        return NULL;
+        cx->status = fits_budget(cx, size)
+                         ? keel_fail(cx, KEEL_ERROR_MEMORY, "out of memory for %zu bytes", size)
+                         : keel_fail(cx, KEEL_ERROR_MEMORY,
+                                     "%zu bytes exceed the memory budget of %zu, with %zu in use",
+                                     size, cx->budget, cx->bytes);
     }
-    cx->bytes = total;
-    cx->peak_bytes = total > cx->peak_bytes ? total : cx->peak_bytes;
     return memory;
 }
 

@@ -1,13 +1,16 @@
-/* A pool of sleeping threads. The caller starts on a job at once and workers join as they wake, so
- * a slow or missing worker delays nothing. */
+/* A pool of threads. The caller starts on a job at once and workers join as they notice it, so a
+ * slow or missing worker delays nothing. Waking a thread takes as long as a middling op, so a
+ * worker watches for more work a while before it sleeps. It yields as it does, to any thread that
+ * has some. */
 #include "core/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
-enum { PIECES_PER_THREAD = 8 };
+enum { PIECES_PER_THREAD = 8, YIELDS_BEFORE_SLEEP = 200 };
 
 typedef struct task {
     parallel_function function;
@@ -22,11 +25,12 @@ typedef struct pool {
     int started;
     pthread_t workers[PARALLEL_MAX_THREADS];
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t posted, finished;
-    task *task; /* open to more workers, or NULL */
-    int busy;
-    bool stopping;
+    _Atomic(task *) task; /* open to more workers, or NULL */
+    atomic_int busy;      /* workers that may be looking at it */
+    atomic_bool stopping;
+
+    pthread_mutex_t lock; /* held between seeing no work and sleeping, so that no call is missed */
+    pthread_cond_t called;
 } pool;
 
 static void take_pieces(task *t) {
@@ -36,43 +40,57 @@ static void take_pieces(task *t) {
     }
 }
 
-static void *work(void *argument) {
-    pool *p = argument;
-    pthread_mutex_lock(&p->lock);
-    while (!p->stopping) {
-        task *t = p->task;
-        if (t == NULL) {
-            pthread_cond_wait(&p->posted, &p->lock);
-            continue;
-        }
-        p->busy++;
-        pthread_mutex_unlock(&p->lock);
+/* The task lives on its caller's stack, and the caller stays until `busy` is zero. */
+static void help(pool *p) {
+    atomic_fetch_add(&p->busy, 1);
+    task *t = atomic_load(&p->task);
+    if (t != NULL) {
         take_pieces(t);
-        pthread_mutex_lock(&p->lock);
-        p->task = NULL;
-        p->busy--;
-        pthread_cond_signal(&p->finished);
+        atomic_store(&p->task, NULL);
+    }
+    atomic_fetch_sub(&p->busy, 1);
+}
+
+static void sleep_until_called(pool *p) {
+    pthread_mutex_lock(&p->lock);
+    if (atomic_load(&p->task) == NULL && !atomic_load(&p->stopping)) {
+        pthread_cond_wait(&p->called, &p->lock);
     }
     pthread_mutex_unlock(&p->lock);
+}
+
+static void call_workers(pool *p) {
+    pthread_mutex_lock(&p->lock);
+    pthread_mutex_unlock(&p->lock);
+    pthread_cond_broadcast(&p->called);
+}
+
+static void *work(void *argument) {
+    pool *p = argument;
+    for (int idle = 0; !atomic_load(&p->stopping);) {
+        if (atomic_load(&p->task) != NULL) {
+            help(p);
+            idle = 0;
+        } else if (idle++ < YIELDS_BEFORE_SLEEP) {
+            sched_yield();
+        } else {
+            sleep_until_called(p);
+            idle = 0;
+        }
+    }
     return NULL;
 }
 
 static pool *pool_start(keel_context *cx) {
     /* Going without threads is no failure, so it must not replace the last error. */
-    if (cx->bytes > cx->budget || sizeof(pool) > cx->budget - cx->bytes) {
-        return NULL;
-    }
-    pool *p = cx->allocator.allocate(cx->allocator.user, sizeof *p);
+    pool *p = memory_try_allocate(cx, sizeof *p);
     if (p == NULL) {
         return NULL;
     }
-    cx->bytes += sizeof *p;
-    cx->peak_bytes = cx->bytes > cx->peak_bytes ? cx->bytes : cx->peak_bytes;
     *p = (pool){
         .process = getpid(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .posted = PTHREAD_COND_INITIALIZER,
-        .finished = PTHREAD_COND_INITIALIZER,
+        .called = PTHREAD_COND_INITIALIZER,
     };
     /* Signals are for the program's own threads. */
     sigset_t all;
@@ -90,10 +108,8 @@ static pool *pool_start(keel_context *cx) {
 void parallel_stop(keel_context *cx) {
     pool *p = cx->pool;
     if (p != NULL && p->process == getpid()) {
-        pthread_mutex_lock(&p->lock);
-        p->stopping = true;
-        pthread_cond_broadcast(&p->posted);
-        pthread_mutex_unlock(&p->lock);
+        atomic_store(&p->stopping, true);
+        call_workers(p);
         for (int i = 0; i < p->started; i++) {
             pthread_join(p->workers[i], NULL);
         }
@@ -117,15 +133,11 @@ void parallel_for(keel_context *cx, int64_t count, int64_t cost, parallel_functi
         return;
     }
     task t = {function, job, count, divide_up(count, (int64_t)cx->threads * PIECES_PER_THREAD), 0};
-    pthread_mutex_lock(&p->lock);
-    p->task = &t;
-    pthread_mutex_unlock(&p->lock);
-    pthread_cond_broadcast(&p->posted);
+    atomic_store(&p->task, &t);
+    call_workers(p);
     take_pieces(&t);
-    pthread_mutex_lock(&p->lock);
-    p->task = NULL;
-    while (p->busy > 0) {
-        pthread_cond_wait(&p->finished, &p->lock);
+    atomic_store(&p->task, NULL);
+    while (atomic_load(&p->busy) > 0) {
+        sched_yield();
     }
-    pthread_mutex_unlock(&p->lock);
 }

@@ -4,30 +4,35 @@
 
 #include <string.h>
 
-/* Turns a square of 4 by 4 elements on its side. The steps between its rows are in bytes. */
-#define TRANSPOSER(name, type)                                                                     \
+/* The lanes that interleave two vectors of `side` lanes, from lane `i` of each on. */
+#define ZIP_2(i, side) i, (i) + (side)
+#define ZIP_4(i, side) ZIP_2(i, side), ZIP_2((i) + 1, side)
+#define ZIP_8(i, side) ZIP_4(i, side), ZIP_4((i) + 2, side)
+#define ZIP_16(i, side) ZIP_8(i, side), ZIP_8((i) + 4, side)
+
+/* Turns a square on its side. Interleaving its upper rows with its lower ones rotates the bits of
+ * each element's position by one, so doing that log2(side) times swaps row and column. */
+#define TRANSPOSER(name, type, side)                                                               \
     ALWAYS_INLINE void name(char *to, int64_t to_step, const char *from, int64_t from_step) {      \
-        typedef type quad __attribute__((vector_size(4 * sizeof(type))));                          \
-        quad in[4];                                                                                \
-        for (int i = 0; i < 4; i++) {                                                              \
-            memcpy(&in[i], from + i * from_step, sizeof(quad));                                    \
+        typedef type vector __attribute__((vector_size((side) * sizeof(type))));                   \
+        vector rows[side];                                                                         \
+        UNROLLED for (int i = 0; i < (side); i++) {                                                \
+            memcpy(&rows[i], from + i * from_step, sizeof(vector));                                \
         }                                                                                          \
-        quad even01 = __builtin_shufflevector(in[0], in[1], 0, 4, 2, 6);                           \
-        quad even23 = __builtin_shufflevector(in[2], in[3], 0, 4, 2, 6);                           \
-        quad odd01 = __builtin_shufflevector(in[0], in[1], 1, 5, 3, 7);                            \
-        quad odd23 = __builtin_shufflevector(in[2], in[3], 1, 5, 3, 7);                            \
-        quad out[4] = {                                                                            \
-            __builtin_shufflevector(even01, even23, 0, 1, 4, 5),                                   \
-            __builtin_shufflevector(odd01, odd23, 0, 1, 4, 5),                                     \
-            __builtin_shufflevector(even01, even23, 2, 3, 6, 7),                                   \
-            __builtin_shufflevector(odd01, odd23, 2, 3, 6, 7),                                     \
-        };                                                                                         \
-        for (int i = 0; i < 4; i++) {                                                              \
-            memcpy(to + i * to_step, &out[i], sizeof(quad));                                       \
+        UNROLLED for (int round = 1; round < (side); round *= 2) {                                 \
+            vector mixed[side];                                                                    \
+            UNROLLED for (int i = 0; i < (side); i += 2) {                                         \
+                vector a = rows[i / 2];                                                            \
+                vector b = rows[(i + (side)) / 2];                                                 \
+                mixed[i] = __builtin_shufflevector(a, b, ZIP_##side(0, side));                     \
+                mixed[i + 1] = __builtin_shufflevector(a, b, ZIP_##side((side) / 2, side));        \
+            }                                                                                      \
+            UNROLLED for (int i = 0; i < (side); i++) { rows[i] = mixed[i]; }                      \
+        }                                                                                          \
+        UNROLLED for (int i = 0; i < (side); i++) {                                                \
+            memcpy(to + i * to_step, &rows[i], sizeof(vector));                                    \
         }                                                                                          \
     }
-TRANSPOSER(transpose_4, uint32_t)
-TRANSPOSER(transpose_8, uint64_t)
 
 /* `size` is a constant in every caller, which makes each small memmove one load and one store. */
 ALWAYS_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64_t from_stride,
@@ -56,49 +61,59 @@ ALWAYS_INLINE void copy_row(char *to, int64_t to_stride, const char *from, int64
 }
 
 ALWAYS_INLINE void copy_rows(tile to, tile from, int64_t rows, int64_t columns, int64_t size) {
-    bool transposing = (size == 4 || size == 8) && to.column_stride == 1 && from.row_stride == 1 &&
-                       from.column_stride != 0;
-    int64_t quad_rows = transposing ? rows - rows % 4 : 0;
-    int64_t quad_columns = columns - columns % 4;
-    for (int64_t row = 0; row < quad_rows; row += 4) {
-        for (int64_t column = 0; column < quad_columns; column += 4) {
-            char *target = to.data + (row * to.row_stride + column) * size;
-            const char *source = from.data + (row + column * from.column_stride) * size;
-            if (size == 4) {
-                transpose_4(target, to.row_stride * size, source, from.column_stride * size);
-            } else {
-                transpose_8(target, to.row_stride * size, source, from.column_stride * size);
-            }
-        }
-    }
     for (int64_t row = 0; row < rows; row++) {
-        int64_t first = row < quad_rows ? quad_columns : 0;
-        if (first < columns) {
-            copy_row(to.data + (row * to.row_stride + first * to.column_stride) * size,
-                     to.column_stride,
-                     from.data + (row * from.row_stride + first * from.column_stride) * size,
-                     from.column_stride, columns - first, size);
-        }
+        copy_row(to.data + row * to.row_stride * size, to.column_stride,
+                 from.data + row * from.row_stride * size, from.column_stride, columns, size);
     }
 }
 
-#define COPIER(isa, name, size)                                                                    \
+/* Defines NAME_ISA for elements of `type`. A rectangle is transposed in squares, of which the last
+ * in each direction overlaps its neighbour. */
+#define COPIER(isa, name, type, side)                                                              \
+    TRANSPOSER(name##_square_##isa, type, side)                                                    \
     TARGET_##isa static void name##_##isa(tile to, tile from, int64_t rows, int64_t columns) {     \
-        copy_rows(to, from, rows, columns, size);                                                  \
+        const int64_t size = sizeof(type);                                                         \
+        if (to.column_stride != 1 || from.row_stride != 1 || from.column_stride == 0 ||            \
+            min_i64(rows, columns) < (side)) {                                                     \
+            copy_rows(to, from, rows, columns, size);                                              \
+            return;                                                                                \
+        }                                                                                          \
+        for (int64_t j = 0; j < columns; j += (side)) {                                            \
+            for (int64_t i = 0; i < rows; i += (side)) {                                           \
+                int64_t row = min_i64(i, rows - (side));                                           \
+                int64_t column = min_i64(j, columns - (side));                                     \
+                name##_square_##isa(to.data + (row * to.row_stride + column) * size,               \
+                                    to.row_stride * size,                                          \
+                                    from.data + (row + column * from.column_stride) * size,        \
+                                    from.column_stride * size);                                    \
+            }                                                                                      \
+        }                                                                                          \
     }
-FOR_EACH_ISA_WITH(COPIER, copy_1, 1)
-FOR_EACH_ISA_WITH(COPIER, copy_2, 2)
-FOR_EACH_ISA_WITH(COPIER, copy_4, 4)
-FOR_EACH_ISA_WITH(COPIER, copy_8, 8)
-FOR_EACH_ISA_WITH(COPIER, copy_16, 16)
+
+/* Squares are as wide as a register, and no taller than there are registers. */
+#define COPIERS(isa, side_4, side_8)                                                               \
+    COPIER(isa, copy_1, uint8_t, 16)                                                               \
+    COPIER(isa, copy_2, uint16_t, 8)                                                               \
+    COPIER(isa, copy_4, uint32_t, side_4)                                                          \
+    COPIER(isa, copy_8, uint64_t, side_8)
+#define COPIERS_baseline COPIERS(baseline, 4, 2)
+#define COPIERS_avx2 COPIERS(avx2, 8, 4)
+#define COPIERS_avx512 COPIERS(avx512, 16, 8)
+#define DEFINE_COPIERS(isa) COPIERS_##isa
+FOR_EACH_ISA(DEFINE_COPIERS)
 
 static tile turned(tile t) { return (tile){t.data, t.column_stride, t.row_stride}; }
 
 void tile_copy(keel_isa isa, tile to, tile from, int64_t rows, int64_t columns, size_t size) {
     static void (*const copiers[][ISA_COUNT])(tile, tile, int64_t, int64_t) = {
-        BY_ISA(copy_1), BY_ISA(copy_2), BY_ISA(copy_4), BY_ISA(copy_8), BY_ISA(copy_16),
+        BY_ISA(copy_1),
+        BY_ISA(copy_2),
+        BY_ISA(copy_4),
+        BY_ISA(copy_8),
     };
-    if (columns < 4 && rows > columns) {
+    if (size == 16) {
+        copy_rows(to, from, rows, columns, 16);
+    } else if (columns < 4 && rows > columns) {
         /* A row that short costs more to start than to copy. */
         copiers[__builtin_ctzll(size)][isa](turned(to), turned(from), columns, rows);
     } else {
