@@ -16,6 +16,8 @@ target_include_directories(keel_core PUBLIC include PRIVATE .)
 # None of these changes a result. They let loops vectorise, with the same bits on every processor.
 target_compile_options(keel_core PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math
                        $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${KEEL_FUZZ_FLAGS})
+# Lets the library inline its own public functions.
+target_compile_options(keel_core PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(keel_core PRIVATE PkgConfig::keel_dependencies Threads::Threads
                       ${system_libraries})
 

@@ -128,8 +128,8 @@ static keel_status measure_whole(keel_context *cx, keel_value value, int64_t dep
     return KEEL_OK;
 }
 
-keel_status value_validate(keel_context *cx, keel_value value) {
-    return measure(cx, &value, 0, &(extent){0});
+keel_status value_validate(keel_context *cx, const keel_value *value) {
+    return measure(cx, value, 0, &(extent){0});
 }
 
 static box *box_text(keel_context *cx, keel_value value) {
@@ -195,6 +195,6 @@ static keel_value retain_valid(keel_context *cx, keel_value value, extent *size)
 }
 
 keel_value keel_value_retain(keel_context *cx, keel_value value) {
-    keel_status status = value_validate(cx, value);
+    keel_status status = value_validate(cx, &value);
     return status == KEEL_OK ? retain_valid(cx, value, &(extent){0}) : keel_failed(status);
 }

@@ -34,6 +34,6 @@ const char *value_kind_name(keel_value value);
 
 /* Proves that a caller's value can be walked: it is well formed and within the limits, and every
  * handle in it is live and of its kind. Dispatch does this for every argument. */
-KEEL_MUST_USE keel_status value_validate(keel_context *cx, keel_value value);
+KEEL_MUST_USE keel_status value_validate(keel_context *cx, const keel_value *value);
 
 #endif

@@ -29,12 +29,14 @@ static inline keel_status bind_tensor(call *c, const keel_param *param, keel_ten
     }
     c->tensors[input] = x;
     c->frame.in[input] = &x->layout;
+    c->operand_dtypes |= param->type != KEEL_PARAM_TENSOR ? KEEL_ONLY(x->layout.dtype) : 0;
     c->has_past = c->has_past || x->history != NULL || x->epoch != x->storage->epoch;
     return check_dtype(c, param, x->layout.dtype);
 }
 
 static keel_status bind_other_operand(call *c, const keel_param *param, keel_value value) {
     bool or_number = (param->flags & KEEL_OR_NUMBER) != 0;
+    c->operand_dtypes = KEEL_ALL_DTYPES;
     return or_number && value_is_number(value)
                ? KEEL_OK
                : wrong_kind(c, param, or_number ? "a tensor or a number" : "a tensor", value);
@@ -143,22 +145,21 @@ static keel_status bind_ints(call *c, const keel_param *param, keel_value *value
         return keel_read(cx, given.tensor, KEEL_INT64, ints, count * sizeof *ints);
     }
     for (size_t i = 0; i < count; i++) {
-        keel_value item = value_is_sequence(given) ? given.items[i] : given;
-        item = given.kind == KEEL_KIND_INTS ? keel_int(given.ints[i]) : item;
-        TRY(bind_int(c, param, &item));
-        ints[i] = item.integer;
+        if (given.kind == KEEL_KIND_INTS) {
+            ints[i] = given.ints[i];
+        } else {
+            keel_value item = value_is_sequence(given) ? given.items[i] : given;
+            TRY(bind_int(c, param, &item));
+            ints[i] = item.integer;
+        }
     }
     return KEEL_OK;
 }
 
 /* The rank that axes refer to: that of the first tensor. */
 static int first_rank(const call *c) {
-    for (size_t i = 0; i < c->frame.in_count; i++) {
-        if (c->frame.in[i] != NULL) {
-            return c->frame.in[i]->rank;
-        }
-    }
-    return 0;
+    const keel_layout *first = call_first_tensor(c);
+    return first != NULL ? first->rank : 0;
 }
 
 static keel_status bind_axes(call *c, const keel_param *param, keel_value *value) {
@@ -291,7 +292,7 @@ static keel_status bind_param(call *c, size_t position, bool given) {
         return bind_tensor(c, param, value->tensor, position);
     }
     if (given) {
-        TRY(value_validate(c->frame.cx, *value));
+        TRY(value_validate(c->frame.cx, value));
     } else if (param->optional) {
         *value = param->fallback;
     } else {
@@ -358,6 +359,7 @@ keel_status call_bind(call *c, const keel_value *args, size_t count, const char 
     c->frame.in = c->layout_slots;
     c->frame.in_count = c->params;
     c->ints_used = 0;
+    c->operand_dtypes = 0;
     c->has_past = false;
 
     bool given[KEEL_MAX_PARAMS] = {0};

@@ -14,6 +14,7 @@ typedef struct call {
     size_t params;
     tensor **tensors; /* beside frame.in: the arguments themselves, NULL for numbers */
 
+    uint32_t operand_dtypes; /* of those that are operands; every dtype if an operand is a number */
     bool has_past; /* one of them has a history, or may have come to have one through a write */
     tensor *made;  /* owned: a result that needs no handle but the caller's */
 
@@ -25,6 +26,16 @@ typedef struct call {
     int64_t ints[4 * KEEL_MAX_RANK];
     size_t ints_used;
 } call;
+
+/* Or NULL. */
+static inline const keel_layout *call_first_tensor(const call *c) {
+    for (size_t i = 0; i < c->frame.in_count; i++) {
+        if (c->frame.in[i] != NULL) {
+            return c->frame.in[i];
+        }
+    }
+    return NULL;
+}
 
 /* Why dispatch could not rely on a descriptor, as in "the op has ...", or NULL if it can. */
 const char *op_fault(const keel_op *op);

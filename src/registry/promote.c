@@ -61,14 +61,12 @@ static bool is_number_operand(const call *c, size_t input) {
            value_is_number(c->frame.args[input]);
 }
 
-static keel_status promote_operands(call *c) {
+static keel_status promote_mixed(call *c) {
     keel_frame *f = &c->frame;
     operand total = {KEEL_FLOAT32, NO_OPERAND};
-    const keel_layout *first = NULL;
     for (size_t i = 0; i < f->in_count; i++) {
         const keel_layout *in = f->in[i];
         keel_param_type type = keel_input_param(f->op, i)->type;
-        first = first != NULL ? first : in;
         if (in != NULL && type != KEEL_PARAM_TENSOR) {
             TRY(combine(f, &total, (operand){in->dtype, in->rank > 0 ? WITH_AXES : ZERO_D},
                         type == KEEL_PARAM_TENSORS || (f->op->flags & KEEL_SAME_DTYPE) != 0));
@@ -79,8 +77,17 @@ static keel_status promote_operands(call *c) {
             TRY(combine(f, &total, (operand){dtypes[f->args[i].kind], NUMBER}, false));
         }
     }
-    f->dtype = total.weight == NO_OPERAND && first != NULL ? first->dtype : total.dtype;
+    f->dtype = total.dtype;
     return KEEL_OK;
+}
+
+/* The dtype that all operands have or, if there are none, that of the first tensor. */
+static keel_dtype common_dtype(const call *c) {
+    if (c->operand_dtypes != 0) {
+        return (keel_dtype)__builtin_ctz(c->operand_dtypes);
+    }
+    const keel_layout *first = call_first_tensor(c);
+    return first != NULL ? first->dtype : KEEL_FLOAT32;
 }
 
 /* A 0-d integer that lost the promotion must fit the dtype that won, as a number must. */
@@ -96,7 +103,12 @@ static inline keel_status check_narrowing(const keel_frame *f, size_t input) {
 
 keel_status call_promote(call *c) {
     keel_frame *f = &c->frame;
-    TRY(promote_operands(c));
+    bool mixed = (c->operand_dtypes & (c->operand_dtypes - 1)) != 0;
+    if (mixed) {
+        TRY(promote_mixed(c));
+    } else {
+        f->dtype = common_dtype(c);
+    }
     if ((f->op->flags & KEEL_INTS_TO_FLOAT) != 0 &&
         keel_dtype_in(f->dtype, KEEL_COMPUTABLE & ~KEEL_FLOATS)) {
         f->dtype = KEEL_FLOAT32;
@@ -107,7 +119,7 @@ keel_status call_promote(call *c) {
     f->work = (f->op->flags & KEEL_WIDENS) != 0 ? cast_work_dtype(f->dtype) : f->dtype;
 
     size_t numbers = 0;
-    for (size_t i = 0; i < f->in_count; i++) {
+    for (size_t i = 0; mixed && i < f->in_count; i++) {
         if (!is_number_operand(c, i)) {
             TRY(check_narrowing(f, i));
             continue;

@@ -95,7 +95,7 @@ void text_str(text *out, keel_value value) {
 }
 
 keel_value keel_repr(keel_context *cx, keel_value value) {
-    text out = {cx, .status = value_validate(cx, value)};
+    text out = {cx, .status = value_validate(cx, &value)};
     text_repr(&out, value);
     return text_finish(&out);
 }
