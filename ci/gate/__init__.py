@@ -1,1 +1,1 @@
-"""The logic behind ci/audit, ci/fuzz, ci/reproduce, ci/faults and ci/mutate."""
+"""The logic behind ci/audit, ci/fuzz, ci/reproduce, ci/coverage, ci/faults and ci/mutate."""

@@ -3,11 +3,12 @@ import os
 import signal
 import sys
 
-from . import audit, faults, fuzz, mutate, reproduce
+from . import audit, coverage, faults, fuzz, mutate, reproduce
 from .process import GateError, interrupt, say
 
 COMMANDS = {
     "audit": audit,
+    "coverage": coverage,
     "faults": faults,
     "fuzz": fuzz,
     "mutate": mutate,

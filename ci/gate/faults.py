@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import statistics
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,13 +11,11 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from .findings import cause_of
 from .harness import CORPUS, FINDINGS, Harness, target_named
-from .process import CORES, GateError, check, in_parallel, run, say
-from .tree import ROOT, WORK, Build, scratch_build, scratch_directory, shown
+from .process import CORES, GateError, check, run, say
+from .tree import ROOT, WORK, Build, in_scratch_trees, scratch_directory, shown
 
 PATCH = ["patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch"]
-TESTS = "tests"  # the target of a fault that no input can reach
 SEEDS = 3
 LIMIT_SECONDS = 120
 
@@ -68,7 +65,7 @@ def target_of(patch: Path) -> str:
     header = re.search(r"^Target: (\w+)$", patch.read_text(), re.MULTILINE)
     if not header:
         raise GateError(f"{patch.name} has no `Target:` line")
-    return TESTS if header[1] == TESTS else target_named(header[1])
+    return target_named(header[1])
 
 
 def trial(fault: str, harness: Harness, seconds: int, seed: int) -> Trial:
@@ -90,39 +87,20 @@ def trial(fault: str, harness: Harness, seconds: int, seed: int) -> Trial:
     return Trial(fault, harness.target, seed, progress.seconds, progress.executions, cause)
 
 
-def trial_by_tests(fault: str, build: Build) -> Trial:
-    build.make()
-    start = time.monotonic()
-    cause = None
-    try:
-        build.ctest("--stop-on-failure")
-    except GateError as error:
-        cause = f"a test, {cause_of(str(error))}"
-    return Trial(fault, TESTS, 0, round(time.monotonic() - start, 2), 0, cause)
-
-
-def trials_of(patch: Path, build: Build, seeds: int, seconds: int, jobs: int) -> list[Trial]:
-    if target_of(patch) == TESTS:
-        Build("fuzz").make()
-        Build("fuzz").ctest()
-        return [trial_by_tests(patch.stem, build)]
-    harness = Harness(target_of(patch), build)
-    Build("fuzz").make(harness.name)
-    build.make(harness.name)
-    return in_parallel(partial(trial, patch.stem, harness, seconds), range(1, seeds + 1), jobs)
+def trials_of(root: Path, patch: Path, seeds: int, seconds: int) -> list[Trial]:
+    harness = Harness(target_of(patch), Build("fuzz", root))
+    with applied(patch, root):
+        harness.build.make(harness.name)
+    trials = [trial(patch.stem, harness, seconds, seed) for seed in range(1, seeds + 1)]
+    times = " ".join(f"{t.seconds:6.1f} s" if t.cause else "SURVIVED" for t in trials)
+    say(f"{patch.stem:40} {times}  {'; '.join(sorted({t.cause for t in trials if t.cause}))}")
+    return trials
 
 
 def measure(patches: Sequence[Path], seeds: int, seconds: int, jobs: int) -> list[Trial]:
-    trials = []
-    with scratch_build("fuzz") as build:
-        for patch in patches:
-            with applied(patch, build.root):
-                own = trials_of(patch, build, seeds, seconds, jobs)
-            times = " ".join(f"{t.seconds:6.1f} s" if t.cause else "SURVIVED" for t in own)
-            causes = "; ".join(sorted({t.cause for t in own if t.cause}))
-            say(f"{patch.stem:40} {times}  {causes}")
-            trials += own
-    return trials
+    Build("fuzz").make(*{f"fuzz_{target_of(patch)}" for patch in patches})
+    results = in_scratch_trees(partial(trials_of, seeds=seeds, seconds=seconds), patches, jobs)
+    return [trial for trials in results for trial in trials]
 
 
 def summary(trials: Sequence[Trial]) -> str:

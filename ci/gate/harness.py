@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .findings import Finding
-from .process import STRICT, GateError, run
+from .process import STRICT, Command, GateError, run
 from .tree import ROOT, WORK, Build
 
 CORPUS = ROOT / "corpus"
@@ -130,17 +130,18 @@ class Harness:
     def program(self) -> Path:
         return self.build.program(self.name)
 
-    def report_on(self, inputs: Sequence[Path]) -> str | None:
-        """Runs the inputs in one process, and returns its output unless all was clean.
-
-        The release build has no sanitizer, so it runs under Valgrind.
-        """
+    def replay_command(self, inputs: Sequence[Path]) -> Command:
+        """The release build has no sanitizer, so it runs under Valgrind."""
         valgrind = VALGRIND if self.build.preset == "release" else []
         limits = LIMITS if self.build.preset.startswith("fuzz") else []
-        outcome = run([*valgrind, self.program, *limits, *inputs], env=ONE_BLAS_THREAD)
+        return [*valgrind, self.program, *limits, *inputs]
+
+    def report_on(self, inputs: Sequence[Path]) -> str | None:
+        """Runs the inputs in one process, and returns its output unless all was clean."""
+        outcome = run(self.replay_command(inputs), env=ONE_BLAS_THREAD)
         ran_all = outcome.output.count("Running: ") >= len(inputs)
-        clean = outcome.status == 0 and ran_all and (not valgrind or ALL_FREED in outcome.output)
-        return None if clean else outcome.output
+        freed = self.build.preset != "release" or ALL_FREED in outcome.output
+        return None if outcome.status == 0 and ran_all and freed else outcome.output
 
     def replay(self, inputs: Sequence[Path]) -> Finding | None:
         """The first finding among the inputs, traced to the one that causes it."""

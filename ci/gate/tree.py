@@ -4,12 +4,13 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .process import CORES, GateError, check, run
+from .process import CORES, GateError, Item, Result, check, in_parallel, run
 
 ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build"
@@ -34,35 +35,29 @@ class Build:
         if self.preset in WITH_PYTHON:
             options += ("-DKEEL_PYTHON=ON", f"-DPython_EXECUTABLE={sys.executable}")
         check(["cmake", "--preset", self.preset, *options], cwd=self.root)
+        _configured.add(self)
 
     def make(self, *targets: str) -> None:
         """Builds the targets, or everything."""
-        self.configure()
+        if self not in _configured:
+            self.configure()
         check(
             ["cmake", "--build", self.directory, f"-j{CORES}", "--target", *(targets or ["all"])],
             env={"CCACHE_BASEDIR": str(self.root)},
         )
 
-    def ctest(self, *options: str, env: Mapping[str, str] | None = None) -> str:
+    def ctest(self, *options: str) -> str:
         """Runs the C tests and scripts, and returns CTest's summary."""
         command = ["ctest", f"-j{CORES}", "--output-on-failure", "--no-tests=error", *options]
-        outcome = run(command, cwd=self.directory, env=env)
+        outcome = run(command, cwd=self.directory)
         if outcome.status != 0:
             raise GateError(
                 re.sub(r"(?m)^( +Start +\d+: .*|.* Passed +\S+ sec)\n", "", outcome.output)
             )
         return next(line for line in outcome.output.splitlines() if "tests passed" in line)
 
-    def pytest(self, *directories: str, env: Mapping[str, str] | None = None) -> str:
-        paths = {"KEEL": str(self.program("keel")), "PYTHONPATH": str(self.directory / "python")}
-        # The README's example links the installable library, which only the release build has.
-        options = ["-q", "--ignore=tests/cli/test_readme.py"]
-        output = check(
-            [WORK / "venv/bin/python", "-m", "pytest", *options, *directories],
-            cwd=self.root,
-            env={**paths, **(env or {})},
-        )
-        return output.splitlines()[-1]
+
+_configured: set[Build] = set()
 
 
 @contextmanager
@@ -71,12 +66,23 @@ def scratch_directory() -> Iterator[Path]:
         yield Path(directory).resolve()
 
 
-@contextmanager
-def scratch_build(preset: str) -> Iterator[Build]:
-    """An unbuilt copy of the working tree, in which the source may be damaged."""
+def in_scratch_trees(
+    function: Callable[[Path, Item], Result],
+    items: Iterable[Item],
+    jobs: int,
+    prepare: Callable[[Path], None] = lambda root: None,
+) -> list[Result]:
+    """Gives each job its own copy of the working tree, in which the source may be damaged."""
+    outputs = shutil.ignore_patterns("build", "dist", ".git", ".venv", ".*_cache")
     with scratch_directory() as directory:
-        outputs = shutil.ignore_patterns("build", "dist", ".git", ".venv", ".*_cache")
-        yield Build(preset, shutil.copytree(ROOT, directory / "keel", ignore=outputs))
+
+        def work(item: Item) -> Result:
+            root = directory / str(threading.get_ident())
+            if not root.exists():
+                prepare(shutil.copytree(ROOT, root, ignore=outputs))
+            return function(root, item)
+
+        return in_parallel(work, items, jobs)
 
 
 def shown(path: Path) -> str:

@@ -134,8 +134,8 @@ def test_mutants_change_code_and_spare_comments():
 """
     changed = {
         line.strip()
-        for mutant in mutants_in(Path("a.c"), source)
-        for line in set(mutant.apply(source).splitlines()) - set(source.splitlines())
+        for mutant in mutants_in("a.c", source)
+        for line in set(mutant.source.splitlines()) - set(source.splitlines())
     }
     assert changed == {
         "if (n >= limit) {",
