@@ -151,6 +151,7 @@ bool foreign_can_share(const foreign *self) {
 void foreign_release(void *self) {
     foreign *lender = self;
     lender->releases++;
+    lender->released_at = (uintptr_t)__builtin_frame_address(0);
     free(lender->memory);
     lender->memory = NULL;
 }

@@ -31,6 +31,7 @@ typedef struct foreign {
     int damaged;    /* if not 0, the way in which Keel is given a description that it must refuse */
     uint8_t *memory;
     int releases;
+    uintptr_t released_at; /* the address of the deleter's frame */
     keel_dl_legacy legacy;
     keel_dl_versioned versioned;
 } foreign;

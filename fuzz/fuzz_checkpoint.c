@@ -4,26 +4,90 @@
  * unseen; a bad file that is accepted (see checkpoint_rules.h), or whose bounds are found wrong
  * only once it is read; verifying, reading one tensor and loading everything disagreeing with each
  * other; a conversion that does not read back as what it came from, or that drops something without
- * `lossy`; and a failed save, an injected failure included, that leaves a trace. */
+ * saying so; an injected failure that is misreported, or spoils the next try; and a failed save
+ * that leaves a trace. */
 #include "checkpoint_files.h"
+#include "checkpoint_mutator.h"
 #include "checkpoint_rules.h"
 #include "support.h"
 
 #include <stdio.h>
-
-#define OUTPUT "saved/out"
+#include <stdlib.h>
 
 /* Inputs that unfold past this are only opened, so that each stays quick. */
 #define MOST_BYTES (256 << 10)
+
+enum { FAILURES_IN_A_ROW = 16 };
+
+/* What a save has told its caller. */
+typedef struct report {
+    size_t dropped;
+    uint64_t done, total;
+    bool stops;
+} report;
 
 typedef struct subject {
     keel_context *cx;
     fuzz_memory *memory;
     memory_files *files;
+    fuzz_input choices;
+    bool injects;
+    const char *path;
+
     keel_value checkpoint;
     size_t tensors;
     keel_value loaded;
+
+    const char *target;
+    keel_save_options options;
+    report report;
 } subject;
+
+static uint64_t take(subject *s, uint64_t bound) { return fuzz_take(&s->choices, bound); }
+
+typedef keel_value (*action)(subject *s);
+
+static keel_value outcome(keel_status status) {
+    return status == KEEL_OK ? keel_none() : keel_failed(status);
+}
+
+/* Does the action, for some inputs after failing a run of its allocations or I/O calls in turn. */
+static keel_value attempt(subject *s, action act) {
+    if (!s->injects) {
+        return act(s);
+    }
+    bool of_io = take(s, 4) == 0;
+    bool persistent = take(s, 2) == 0;
+    size_t first = 1 + take(s, UINT64_C(1) << take(s, of_io ? 6 : 10));
+    uint64_t before = memory_files_digest(s->files);
+    for (size_t nth = first; nth < first + FAILURES_IN_A_ROW; nth++) {
+        memory_files_fail(s->files, of_io ? nth : 0, persistent);
+        fuzz_fail_allocation(s->memory, of_io ? 0 : nth, persistent);
+        keel_value result = act(s);
+        bool reached = fuzz_restore_allocation(s->memory) || memory_files_failed(s->files);
+        memory_files_fail(s->files, 0, false);
+        /* Without memory for its threads, a call does without them. */
+        if (!reached || (!of_io && keel_check(result) == KEEL_OK)) {
+            return result;
+        }
+        FUZZ_EXPECT(keel_check(result) == (of_io ? KEEL_ERROR_IO : KEEL_ERROR_MEMORY) ||
+                        (keel_check(result) != KEEL_OK && keel_check(act(s)) == keel_check(result)),
+                    "an injected failure was misreported: %s", keel_error(s->cx));
+        FUZZ_EXPECT(memory_files_digest(s->files) == before, "a failed call left a trace");
+    }
+    return act(s);
+}
+
+static keel_value open_input(subject *s) { return keel_checkpoint_open(s->cx, s->path); }
+static keel_value verify(subject *s) {
+    return outcome(keel_checkpoint_verify(s->cx, s->checkpoint));
+}
+static keel_value load(subject *s) { return keel_checkpoint_load(s->cx, s->checkpoint); }
+static keel_value list_values(subject *s) { return keel_checkpoint_values(s->cx, s->checkpoint); }
+static keel_value save(subject *s) {
+    s->report = (report){.stops = s->report.stops};
+    return outcome(keel_checkpoint_save(s->cx, s->checkpoint, s->target, &s->options));
+}
 
 static bool succeeded(keel_context *cx, keel_status status, const char *what) {
     FUZZ_EXPECT(status == KEEL_OK || (status != KEEL_ERROR_HANDLE && keel_error(cx)[0] != 0),
@@ -105,72 +169,96 @@ static size_t place_in_stream(const subject *s, size_t index) {
     return numbered ? index : before;
 }
 
-static void check_copy(const subject *s, keel_value copy, const keel_save_options *options) {
+static void check_copied_tensor(const subject *s, size_t index, keel_value copy, bool lossless) {
+    keel_context *cx = s->cx;
+    bool is_stream = s->options.format == KEEL_FORMAT_STREAM;
+    /* Selected rows come back as a dict, and "rows" sorts before "value". */
+    size_t place = is_stream ? place_in_stream(s, index) : index;
+    keel_entry before = entry_at(cx, s->checkpoint, index);
+    keel_entry after = entry_at(cx, copy, place);
+    FUZZ_EXPECT(!lossless || same_lod(&before, &after), "a save lost a LoD: %s", before.name);
+    FUZZ_EXPECT(is_stream || s->options.format == KEEL_FORMAT_NPY ||
+                    (before.name_size == after.name_size &&
+                     memcmp(before.name, after.name, after.name_size) == 0),
+                "a save changed a name: %s to %s", before.name, after.name);
+    keel_value original = KEEL_VALUE(keel_checkpoint_read(cx, s->checkpoint, index));
+    keel_value saved = KEEL_VALUE(keel_checkpoint_read(cx, copy, place));
+    if (s->options.cast && strstr(keel_dtype_name(before.dtype), "float") != NULL) {
+        original = KEEL_CALL(cx, cast, original, keel_type(s->options.dtype));
+    }
+    if (completed(cx, keel_check(original), "read") && completed(cx, keel_check(saved), "read")) {
+        expect_same(cx, original, saved, "a tensor and its saved copy");
+    }
+}
+
+static void check_copy(subject *s, keel_value copy) {
     keel_context *cx = s->cx;
     keel_checkpoint_info info;
-    if (!completed(cx, keel_checkpoint_describe(cx, copy, &info), "opening what was saved")) {
+    if (!completed(cx, keel_checkpoint_describe(cx, copy, &info), "opening what was saved") ||
+        !completed(cx, keel_check(keel_checkpoint_load(cx, copy)), "loading what was saved")) {
         return;
     }
     FUZZ_EXPECT(info.tensors == s->tensors, "a save changed the number of tensors: %zu to %zu",
                 s->tensors, info.tensors);
-    keel_value loaded = keel_checkpoint_load(cx, copy);
-    if (!completed(cx, keel_check(loaded), "loading what was saved")) {
+    bool lossless = s->report.dropped == 0;
+    for (size_t i = 0; i < s->tensors; i++) {
+        check_copied_tensor(s, i, copy, lossless);
+    }
+    keel_value before = attempt(s, list_values);
+    keel_value after = keel_checkpoint_values(cx, copy);
+    if (!lossless || keel_check(before) != KEEL_OK || keel_check(after) != KEEL_OK) {
         return;
     }
-    bool is_stream = options->format == KEEL_FORMAT_STREAM;
-    for (size_t i = 0; i < s->tensors; i++) {
-        /* Selected rows come back as a dict, and "rows" sorts before "value". */
-        size_t place = is_stream ? place_in_stream(s, i) : i;
-        keel_entry before = entry_at(cx, s->checkpoint, i);
-        keel_entry after = entry_at(cx, copy, place);
-        FUZZ_EXPECT(options->lossy || same_lod(&before, &after), "a save lost a LoD: %s",
-                    before.name);
-        FUZZ_EXPECT(is_stream || options->format == KEEL_FORMAT_NPY ||
-                        (before.name_size == after.name_size &&
-                         memcmp(before.name, after.name, after.name_size) == 0),
-                    "a save changed a name: %s to %s", before.name, after.name);
-        keel_value pair = KEEL_LIST(keel_checkpoint_read(cx, s->checkpoint, i),
-                                    keel_checkpoint_read(cx, copy, place));
-        if (completed(cx, keel_check(pair.items[0]), "read") &&
-            completed(cx, keel_check(pair.items[1]), "read")) {
-            expect_same(cx, pair.items[0], pair.items[1], "a tensor and its saved copy");
-        }
-    }
-    keel_value values[] = {keel_checkpoint_values(cx, s->checkpoint),
-                           keel_checkpoint_values(cx, copy)};
-    bool renamed = is_stream && loaded.kind == KEEL_KIND_DICT;
-    if (!options->lossy && !renamed && keel_check(values[0]) == KEEL_OK &&
-        keel_check(values[1]) == KEEL_OK) {
-        expect_same(cx, values[0], values[1], "values and their saved copies");
+    /* The one value that a stream holds, the height of selected rows, is named after its file. */
+    FUZZ_EXPECT(before.count == after.count, "a save lost a value");
+    if (s->options.format != KEEL_FORMAT_STREAM) {
+        expect_same(cx, before, after, "values and their saved copies");
     }
 }
 
-static void convert(const subject *s, fuzz_input *choices) {
-    keel_save_options options = {
-        .format = KEEL_FORMAT_PICKLE + (keel_format)fuzz_take(choices, KEEL_FORMAT_NPZ),
-        .lossy = fuzz_take(choices, 4) == 0,
-        .protocol = 2 + (int)fuzz_take(choices, 3),
-    };
+static void on_notice(void *user, const char *message) {
+    ((report *)user)->dropped += strncmp(message, "dropped ", strlen("dropped ")) == 0;
+}
+
+static bool on_progress(void *user, uint64_t done, uint64_t total) {
+    report *told = user;
+    FUZZ_EXPECT(told->done < done && done <= total, "a save's progress is wrong");
+    told->done = done;
+    told->total = total;
+    return !told->stops;
+}
+
+static void convert(subject *s) {
+    /* In a new folder, beside a model's program, or over the source. */
+    const char *targets[] = {"saved/out", "model/m.pdiparams", "model/__params__", s->path};
+    static const keel_dtype floats[] = {KEEL_FLOAT16, KEEL_BFLOAT16, KEEL_FLOAT32, KEEL_FLOAT64};
+    s->target = targets[take(s, 4)];
+    s->report.stops = take(s, 16) == 0;
+    s->options = (keel_save_options){.notice = on_notice, .progress = on_progress, &s->report};
+    s->options.format = KEEL_FORMAT_PICKLE + (keel_format)take(s, KEEL_FORMAT_NPZ);
+    s->options.overwrite = take(s, 8) != 0;
+    s->options.lossy = take(s, 2) == 0;
+    s->options.cast = take(s, 4) == 0;
+    s->options.dtype = floats[take(s, 4)];
+    s->options.protocol = 2 + (int)take(s, 3);
+
+    size_t size = 0;
+    bool exists = memory_files_get(s->files, s->target, &size) != NULL;
     uint64_t before = memory_files_digest(s->files);
-    uint64_t trouble = fuzz_take(choices, 16);
-    size_t nth = 1 + fuzz_take(choices, 16);
-    memory_files_fail(s->files, trouble == 0 ? nth : 0, nth % 2 == 0);
-    fuzz_fail_allocation(s->memory, trouble == 1 ? nth : 0, nth % 2 == 0);
-    keel_status status = keel_checkpoint_save(s->cx, s->checkpoint, OUTPUT, &options);
-    bool io_failed = memory_files_failed(s->files);
-    memory_files_fail(s->files, 0, false);
-    fuzz_restore_allocation(s->memory);
-    FUZZ_EXPECT(!io_failed || status != KEEL_OK, "a failed I/O call went unreported");
-    if (succeeded(s->cx, status, "save")) {
-        check_copy(s, keel_checkpoint_open(s->cx, OUTPUT), &options);
-    } else {
+    if (!succeeded(s->cx, keel_check(attempt(s, save)), "save")) {
         FUZZ_EXPECT(memory_files_digest(s->files) == before, "a failed save left a trace");
+        return;
     }
+    FUZZ_EXPECT(s->options.overwrite || !exists, "a save overwrote a file unasked");
+    FUZZ_EXPECT(s->options.lossy || s->report.dropped == 0, "a save dropped something unasked");
+    FUZZ_EXPECT(s->report.done == s->report.total && !(s->report.stops && s->report.done > 0),
+                "a save's progress is wrong");
+    check_copy(s, keel_checkpoint_open(s->cx, s->target));
 }
 
 /* What `load` returns, `save` takes, nesting and all. */
-static void save_loaded(const subject *s, fuzz_input *choices) {
-    const char *path = fuzz_take(choices, 2) == 0 ? "again.pdparams" : "again.safetensors";
+static void save_loaded(subject *s) {
+    const char *path = take(s, 2) == 0 ? "again.pdparams" : "again.safetensors";
     if (succeeded(s->cx, keel_check(KEEL_CALL(s->cx, save, s->loaded, path)), "save")) {
         keel_value again = KEEL_CALL(s->cx, load, path);
         if (completed(s->cx, keel_check(again), "loading what was saved")) {
@@ -179,18 +267,23 @@ static void save_loaded(const subject *s, fuzz_input *choices) {
     }
 }
 
-static void check_opening(const subject *s, const char *path, const char *format) {
+static void check_opening(const subject *s, const char *format) {
     size_t size = 0;
-    const uint8_t *data = memory_files_get(s->files, path, &size);
+    const uint8_t *data = memory_files_get(s->files, s->path, &size);
     if (data != NULL && format != NULL) {
         expect_lawful_file(format, data, size);
     }
+    bool exhausted = keel_check(s->checkpoint) == KEEL_ERROR_MEMORY;
     /* Only a pickle can share, and only an archive is compressed. */
     bool unfolds =
         data == NULL || (size > 0 && data[0] != 0 && strchr("\x80}]cP", data[0]) != NULL);
-    FUZZ_EXPECT(unfolds || (keel_check(s->checkpoint) != KEEL_ERROR_MEMORY &&
-                            keel_live(s->cx).peak_bytes < (64 << 10) + 200 * size),
+    FUZZ_EXPECT(unfolds || (!exhausted && keel_live(s->cx).peak_bytes < (64 << 10) + 200 * size),
                 "opening took memory out of proportion: %s", keel_error(s->cx));
+    /* Those may pass the budget, but no request, whose size starts the message, can be far past
+     * what docs/formats.md lets a file unfold to. */
+    FUZZ_EXPECT(!exhausted ||
+                    strtoull(keel_error(s->cx), NULL, 10) < 4 * ((64 << 20) + 1100 * size),
+                "opening asked for memory out of proportion: %s", keel_error(s->cx));
 }
 
 /* Opening checks all but the elements, so nothing else can be wrong later. */
@@ -205,23 +298,20 @@ static bool elements_are_sound(keel_context *cx, keel_status status) {
     return status == KEEL_OK;
 }
 
-static void examine(subject *s, const char *path, fuzz_input *choices) {
+static void examine(subject *s) {
     keel_context *cx = s->cx;
     keel_checkpoint_info info = {0};
-    s->checkpoint = keel_checkpoint_open(cx, path);
+    s->checkpoint = attempt(s, open_input);
     bool opened = succeeded(cx, keel_checkpoint_describe(cx, s->checkpoint, &info), "open");
-    check_opening(s, path, info.format);
-    if (!opened) {
-        return;
-    }
+    check_opening(s, info.format);
     s->tensors = info.tensors;
-    if (!is_small(s)) {
+    if (!opened || !is_small(s)) {
         return;
     }
     /* Whichever reads first has to find the damage, since a checksum is proven only once. */
-    bool verify_first = fuzz_take(choices, 2) == 0;
-    bool sound = !verify_first || elements_are_sound(cx, keel_checkpoint_verify(cx, s->checkpoint));
-    s->loaded = keel_checkpoint_load(cx, s->checkpoint);
+    bool verify_first = take(s, 2) == 0;
+    bool sound = !verify_first || elements_are_sound(cx, keel_check(attempt(s, verify)));
+    s->loaded = attempt(s, load);
     keel_status status = keel_check(s->loaded);
     if (!sound ||
         !(verify_first ? completed(cx, status, "load") : elements_are_sound(cx, status))) {
@@ -231,21 +321,26 @@ static void examine(subject *s, const char *path, fuzz_input *choices) {
     check_entries(s, s->loaded, &next);
     FUZZ_EXPECT(next == s->tensors, "tensors were listed but not loaded: %zu of %zu", next,
                 s->tensors);
-    convert(s, choices);
-    save_loaded(s, choices);
+    convert(s);
+    save_loaded(s);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    uint64_t hash = fuzz_hash(0, data, size);
-    uint64_t words[] = {fuzz_mix(hash, 1), fuzz_mix(hash, 2)};
-    fuzz_input choices = {(const uint8_t *)words, sizeof words};
+    /* The input is all file, so the choices come from its hash. */
+    uint64_t words[8] = {fuzz_hash(0, data, size)};
+    for (size_t i = 1; i < sizeof words / sizeof *words; i++) {
+        words[i] = fuzz_mix(words[0], i);
+    }
     fuzz_memory memory = {0};
-    subject s = {fuzz_context(&memory, fuzz_take(&choices, 32)), &memory, memory_files_create()};
+    subject s = {NULL, &memory, memory_files_create(), {(const uint8_t *)words, sizeof words}};
+    s.cx = fuzz_context(&memory, take(&s, 32));
+    s.injects = take(&s, 16) == 0;
+    s.path = checkpoint_files_put(s.files, data, size);
     keel_set_io(s.cx, memory_files_io(s.files));
-    memory_files_limit_transfers(s.files, fuzz_take(&choices, 8) == 0 ? 100 : 0);
+    memory_files_limit_transfers(s.files, take(&s, 8) == 0 ? 100 : 0);
 
     keel_scope scope = keel_scope_open(s.cx);
-    examine(&s, checkpoint_files_put(s.files, data, size), &choices);
+    examine(&s);
     keel_scope_close(s.cx, scope);
 
     fuzz_finish(s.cx, &memory);
@@ -253,35 +348,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     return 0;
 }
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
-
-/* Random bytes seldom make a count and what it counts grow together, which is the way to a fixed
- * buffer's end. This adds to a small number, and repeats what follows it to match. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
-    uint64_t words[] = {fuzz_mix(seed, 1), fuzz_mix(seed, 2)};
-    fuzz_input choices = {(const uint8_t *)words, sizeof words};
-    if (size == 0 || size > max_size || fuzz_take(&choices, 8) != 0) {
-        return LLVMFuzzerMutate(data, size, max_size);
-    }
-    size_t at = fuzz_take(&choices, size);
-    while (at < size - 1 && (data[at] == 0 || data[at] > 32)) {
-        at++;
-    }
-    size_t width = (size_t)1 << fuzz_take(&choices, 4);
-    bool counts_bytes = fuzz_take(&choices, 2) == 0;
-    size_t item = counts_bytes ? 1 + fuzz_take(&choices, 2) : 8 * (1 + fuzz_take(&choices, 4));
-    size_t copies = 1 + fuzz_take(&choices, counts_bytes ? 1024 : 32);
-    if (at + width + item > size || copies * item > max_size - size) {
-        return LLVMFuzzerMutate(data, size, max_size);
-    }
-    uint64_t count = 0;
-    memcpy(&count, data + at, width);
-    count += counts_bytes ? copies * item : copies;
-    memcpy(data + at, &count, width);
-    uint8_t *items = data + at + width;
-    memmove(items + copies * item, items, size - at - width);
-    for (size_t i = 1; i < copies; i++) {
-        memcpy(items + i * item, items, item);
-    }
-    return size + copies * item;
+    return mutate_checkpoint(data, size, max_size, seed);
 }

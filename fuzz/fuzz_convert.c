@@ -2,18 +2,20 @@
  *
  * The oracles catch an element read from the wrong place or in the wrong byte order; a copy where
  * memory should be shared, or the reverse; a deleter called early, late, twice or by a failed
- * import; a write to read-only memory; an export that dies with its tensor or its context; and a
- * list that does not give back the tensor it came from. */
+ * import, or from a stack that grows with a graph; a write to read-only memory, or to positions
+ * that are one element; an export that dies with its tensor or its context; a graph that outlives
+ * its op; and a list that does not give back the tensor it came from. */
 #include "foreign.h"
 
 #include <stdlib.h>
 
-enum { SLOTS = 4, MAX_STEPS = 48, CONTEXTS = 2 };
+enum { SLOTS = 4, MAX_STEPS = 48, CONTEXTS = 2, MOST_STACK = 32 * 1024 };
 
 /* A tensor or an export, and what it must show. */
 typedef struct held {
     bool used;
     keel_tensor tensor;
+    keel_tensor graph;   /* if not empty, the end of a graph that has saved the tensor */
     keel_dlpack managed; /* if it is an export */
     int context;         /* that made it */
     bool orphan;         /* that context has since been destroyed */
@@ -28,6 +30,7 @@ typedef struct world {
     int memory_count;
     keel_context *contexts[CONTEXTS];
     fuzz_memory *memory[CONTEXTS];
+    const keel_op *links[CONTEXTS];
     held tensors[SLOTS];
     held exports[SLOTS];
     foreign lenders[MAX_STEPS];
@@ -74,6 +77,7 @@ static void drop(world *w, held *item) {
     } else {
         FUZZ_EXPECT(keel_release(w->contexts[item->context], item->tensor) == KEEL_OK,
                     "a live tensor cannot be released");
+        keel_release(w->contexts[item->context], item->graph);
     }
     forget(item);
 }
@@ -96,6 +100,9 @@ static void check_lenders(const world *w) {
         }
         FUZZ_EXPECT(lender->releases == !needed, "wrong number of deleter calls: %d, and %s",
                     lender->releases, needed ? "still in use" : "no longer in use");
+        FUZZ_EXPECT(lender->releases == 0 ||
+                        (uintptr_t)__builtin_frame_address(0) < lender->released_at + MOST_STACK,
+                    "a deleter was called from deep in the stack");
     }
 }
 
@@ -143,6 +150,7 @@ static void import_foreign(world *w) {
 
 static void export_tensor(world *w, const held *x) {
     held item = *x;
+    item.graph = (keel_tensor){0};
     bool legacy = take(w, 2);
     maybe_fail_allocation(w, x->context);
     keel_status status =
@@ -187,10 +195,27 @@ static void import_export(world *w, held *export) {
     forget(export);
 }
 
-static void write_read_only(world *w, const held *x) {
-    if (x->read_only && x->expected.count > 0) {
+static int compare_addresses(const void *a, const void *b) { return memcmp(a, b, sizeof(void *)); }
+
+static bool overlaps_itself(const keel_layout *layout) {
+    const void **addresses = (const void **)fuzz_allocate((size_t)layout->count, sizeof(void *));
+    for (int64_t i = 0; i < layout->count; i++) {
+        addresses[i] = fuzz_element(layout, i);
+    }
+    qsort((void *)addresses, (size_t)layout->count, sizeof(void *), compare_addresses);
+    bool overlaps = false;
+    for (int64_t i = 1; i < layout->count; i++) {
+        overlaps = overlaps || addresses[i - 1] == addresses[i];
+    }
+    free((void *)addresses);
+    return overlaps;
+}
+
+static void write_where_forbidden(world *w, const held *x) {
+    keel_layout layout = layout_of(w, x);
+    if (layout.count > 0 && (x->read_only || overlaps_itself(&layout))) {
         FUZZ_EXPECT(keel_check(keel_zero_(w->contexts[x->context], x->tensor)) != KEEL_OK,
-                    "read-only memory was written");
+                    "read-only or overlapping elements were written");
         check(w, x);
     }
 }
@@ -217,9 +242,44 @@ static void through_list(world *w, const held *x) {
     keel_scope_close(cx, scope);
 }
 
+static keel_status link_view(keel_frame *f) {
+    (void)f;
+    return KEEL_OK;
+}
+
+static keel_tensor link_grad(keel_gradient *g, size_t input) {
+    (void)input;
+    return g->grad;
+}
+
+/* Puts x at the far end of a chain of calls of a registered op. */
+static void save_in_graph(world *w, held *x) {
+    keel_context *cx = w->contexts[x->context];
+    if (x->graph.bits != 0 || !keel_dtype_in(x->expected.dtype, KEEL_FLOATS)) {
+        return;
+    }
+    keel_scope scope = keel_scope_open(cx);
+    keel_value one = KEEL_CALL(cx, to_tensor, 1, keel_type(x->expected.dtype), keel_none(), false);
+    keel_value end = KEEL_CALL(cx, multiply, one, x->tensor);
+    for (uint64_t links = UINT64_C(1) << take(w, 10); links > 0; links--) {
+        end = keel_call(cx, w->links[x->context], KEEL_VALUES(end), NULL);
+    }
+    x->graph = keel_scope_return(cx, scope, end).tensor;
+    FUZZ_EXPECT(keel_check(x->graph) == KEEL_OK, "a graph was refused: %s", keel_error(cx));
+}
+
 static void start_context(world *w, int context) {
     w->memory[context] = &w->memories[w->memory_count++];
     w->contexts[context] = fuzz_context(w->memory[context], take(w, 32));
+    keel_op link = {"link",
+                    "Views all of x.",
+                    KEEL_AT_OPS,
+                    .dtypes = KEEL_FLOATS,
+                    .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}),
+                    .view = link_view,
+                    .grad = link_grad};
+    FUZZ_EXPECT(keel_op_register(w->contexts[context], &link, &w->links[context]) == KEEL_OK,
+                "an op was not registered: %s", keel_error(w->contexts[context]));
 }
 
 /* Tensors are released first, or else left for the context to free. */
@@ -239,7 +299,7 @@ static void end_context(world *w, int context, bool tidily) {
 }
 
 static void step(world *w) {
-    uint64_t action = take(w, 10);
+    uint64_t action = take(w, 11);
     uint64_t slot = take(w, SLOTS);
     held *x = &w->tensors[slot];
     held *export = &w->exports[slot];
@@ -252,7 +312,7 @@ static void step(world *w) {
     } else if (action == 4) {
         drop(w, export);
     } else if (action == 5 && x->used) {
-        write_read_only(w, x);
+        write_where_forbidden(w, x);
     } else if (action == 6 && x->used) {
         through_list(w, x);
     } else if (action == 7) {
@@ -260,6 +320,8 @@ static void step(world *w) {
         start_context(w, (int)(slot % CONTEXTS));
     } else if (action == 8) {
         foreign_try_nested_list(w->contexts[slot % CONTEXTS], &w->input);
+    } else if (action == 9 && x->used) {
+        save_in_graph(w, x);
     } else {
         import_foreign(w);
     }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .checks import Check, corpus_checks, test_checks
 from .coverage import line_counts, profiled
-from .process import CORES, GateError, in_parallel, say
+from .process import CORES, KILLED, GateError, in_parallel, say
 from .tree import ROOT, WORK, Build, in_scratch_trees
 
 # Each kind of mutant: what it looks for, and what it puts there.
@@ -93,9 +93,9 @@ def first_to_fail(root: Path, surveys: Sequence[Survey]) -> str | None:
         build = Build(surveyed.check.preset, root)
         build.make(*surveyed.check.goals)
         try:
-            surveyed.check.run(build, {}, timeout=20 + 10 * surveyed.seconds)
-        except GateError:
-            return surveyed.check.name
+            surveyed.check.run(build, {}, timeout=60 + 20 * surveyed.seconds)
+        except GateError as error:
+            return surveyed.check.name + (", which hung" if KILLED in str(error) else "")
     return None
 
 

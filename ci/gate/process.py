@@ -22,6 +22,8 @@ STRICT = {
     "TSAN_OPTIONS": "halt_on_error=1",
 }
 
+KILLED = "Killed: out of memory, or still running"
+
 Command = Sequence[str | Path]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -87,7 +89,7 @@ def run(
     if interrupted.is_set():
         raise KeyboardInterrupt
     if child.returncode == -signal.SIGKILL:
-        lines.append(f"\nKilled: out of memory, or still running after {timeout:.0f} s\n")
+        lines.append(f"\n{KILLED} after {timeout:.0f} s\n")
     return Outcome(child.returncode, "".join(lines))
 
 
