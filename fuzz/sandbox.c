@@ -100,7 +100,7 @@ void visit_variables(sandbox *box, tensor_visitor visit, void *user) {
 }
 
 bool takes_path(const keel_op *op) {
-    for (size_t i = 0; op->params != NULL && op->params[i].name != NULL; i++) {
+    for (size_t i = 0; op->params[i].name != NULL; i++) {
         if (op->params[i].type == KEEL_PARAM_PATH) {
             return true;
         }
@@ -110,7 +110,7 @@ bool takes_path(const keel_op *op) {
 
 const keel_param *call_param(const call *made, size_t argument) {
     const char *keyword = made->names != NULL ? made->names[argument] : NULL;
-    for (size_t i = 0; made->op->params != NULL && made->op->params[i].name != NULL; i++) {
+    for (size_t i = 0; made->op->params[i].name != NULL; i++) {
         if (keyword != NULL ? strcmp(keyword, made->op->params[i].name) == 0 : i == argument) {
             return &made->op->params[i];
         }

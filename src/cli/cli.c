@@ -60,12 +60,13 @@ cli_status cli_usage(const cli_command *command, const char *format, ...) {
 }
 
 int cli_option(const cli_command *command, int argc, char **argv, const struct option *options) {
+    int first = optind; /* which stays inside a group of letters such as -xy */
     int option = getopt_long(argc, argv, ":", options, NULL);
     if (option == ':') {
         cli_usage(command, "%s needs a value", argv[optind - 1]);
         return '?';
     }
-    if (option == '?' && strncmp(argv[optind - 1], "--", 2) == 0) {
+    if (option == '?' && optind > first && strncmp(argv[optind - 1], "--", 2) == 0) {
         cli_usage(command, "unknown option %s", argv[optind - 1]);
     } else if (option == '?') {
         cli_usage(command, "unknown option -%c", optopt);

@@ -82,9 +82,11 @@ static cli_status run(keel_context *cx, int argc, char **argv) {
     }
     if (canonical) {
         keel_value text = keel_script_text(cx, script);
-        return keel_check(text) == KEEL_OK && fputs(text.text, stdout) != EOF
-                   ? CLI_OK
-                   : cli_fail("%s", keel_error(cx));
+        if (keel_check(text) != KEEL_OK) {
+            return cli_fail("%s", keel_error(cx));
+        }
+        (void)fputs(text.text, stdout);
+        return CLI_OK;
     }
     keel_confinement below;
     if (keel_confine(cx, &below, folder) != KEEL_OK) {

@@ -4,7 +4,7 @@
 #include <math.h>
 
 keel_status integer_overflow(run *r) {
-    return RAISE(r, "OverflowError", KEEL_ERROR_VALUE, "an integer does not fit in 64 bits");
+    return RAISE(r, "OverflowError", KEEL_ERROR_VALUE, INTEGER_TOO_BIG);
 }
 
 static keel_status division_by_zero(run *r) {

@@ -33,6 +33,13 @@ static keel_status bind_one(const run *r, const char *function, arguments given,
     return bind(r, function, given, (const char *const[]){""}, 1, bound);
 }
 
+/* Without an argument, a conversion gives what it would for `fallback`. */
+static keel_status bind_converted(const run *r, const char *function, arguments given,
+                                  keel_value fallback, datum *bound) {
+    *bound = plain(fallback);
+    return given.count > 0 ? bind_one(r, function, given, bound) : KEEL_OK;
+}
+
 static keel_status print_option(const run *r, const char *name, datum given, keel_value *separator,
                                 keel_value *end) {
     keel_value *option = strcmp(name, "sep") == 0   ? separator
@@ -81,7 +88,7 @@ static keel_status call_len(run *r, arguments given, datum *result) {
 static keel_status call_bool(run *r, arguments given, datum *result) {
     datum x;
     bool truth = false;
-    TRY(bind_one(r, "bool", given, &x));
+    TRY(bind_converted(r, "bool", given, keel_int(0), &x));
     TRY(truth_of(r, x, &truth));
     *result = plain(keel_bool(truth));
     return KEEL_OK;
@@ -127,7 +134,7 @@ static keel_status read_number(run *r, keel_value string, bool integer, keel_val
 
 static keel_status to_number(run *r, const char *function, arguments given, bool integer,
                              datum *result) {
-    TRY(bind_one(r, function, given, result));
+    TRY(bind_converted(r, function, given, keel_int(0), result));
     if (kind_of(*result) == KEEL_KIND_TENSOR) {
         TRY(call_method(r, integer ? "__int__" : "__float__", result, 1, result));
     } else if (kind_of(*result) == KEEL_KIND_STRING) {
@@ -149,7 +156,7 @@ static keel_status call_int(run *r, arguments given, datum *result) {
     double real = value_real(result->value);
     if (is_integer(*result)) {
         result->value.kind = KEEL_KIND_INT;
-    } else if (real >= -0x1p63 && real < 0x1p63) {
+    } else if (fits_int(real)) {
         result->value = keel_int((int64_t)real);
     } else {
         return isnan(real) ? keel_fail(r->cx, KEEL_ERROR_VALUE, "nan cannot become an int")
@@ -170,13 +177,13 @@ static keel_status call_abs(run *r, arguments given, datum *result) {
 
 static keel_status call_list(run *r, arguments given, datum *result) {
     datum x;
-    TRY(bind_one(r, "list", given, &x));
+    TRY(bind_converted(r, "list", given, keel_string(""), &x));
     return collect(r, x, KEEL_KIND_LIST, result);
 }
 
 static keel_status call_tuple(run *r, arguments given, datum *result) {
     datum x;
-    TRY(bind_one(r, "tuple", given, &x));
+    TRY(bind_converted(r, "tuple", given, keel_string(""), &x));
     return collect(r, x, KEEL_KIND_TUPLE, result);
 }
 
@@ -240,7 +247,7 @@ static bool find_numpy_dtype(keel_value name, keel_dtype *result) {
             return true;
         }
     }
-    return keel_dtype_find(name.text, name.count, result) && *result != KEEL_BFLOAT16;
+    return keel_dtype_find(name.text, name.count, result) && numpy_has_dtype(*result);
 }
 
 static keel_status call_numpy_array(run *r, arguments given, datum *result) {

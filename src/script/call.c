@@ -129,7 +129,8 @@ static datum module_attribute(const run *r, const module *owner, keel_value name
         return (datum){ROLE_MODULE, .module = child};
     }
     keel_dtype dtype = KEEL_BOOL;
-    if (owner->parent == NULL && keel_dtype_find(name.text, name.count, &dtype)) {
+    if (owner->parent == NULL && keel_dtype_find(name.text, name.count, &dtype) &&
+        (owner != module_numpy || numpy_has_dtype(dtype))) {
         return (datum){owner == module_numpy ? ROLE_NUMPY : ROLE_VALUE, keel_type(dtype)};
     }
     if (owner == module_numpy && (keel_is(name, "inf") || keel_is(name, "nan"))) {

@@ -1,5 +1,7 @@
 #include "script/run.h"
 
+#include <math.h>
+
 const char *datum_name(datum d) {
     if (d.role >= ROLE_MODULE) {
         return d.role == ROLE_MODULE ? "a module" : "a function";
@@ -134,22 +136,26 @@ void container_remove(keel_context *cx, container *self, size_t index, size_t co
     }
 }
 
-/* Keys that are equal have one hash: 1, 1.0 and True do. */
+/* Keys that are equal have one hash: 1, 1.0 and True do. Keys that differ must seldom share one, or
+ * lookups would be slow, so NaN is refused: it differs from itself. */
 static keel_status hash_key(keel_context *cx, keel_value key, uint64_t *hash) {
-    if (key.kind == KEEL_KIND_TUPLE) {
-        *hash = hash_bytes(*hash, &key.count, sizeof key.count);
-        for (size_t i = 0; i < key.count; i++) {
-            TRY(hash_key(cx, key.items[i], hash));
-        }
-    } else if (key.kind == KEEL_KIND_STRING || key.kind == KEEL_KIND_BYTES) {
-        *hash = hash_bytes(*hash, key.text, key.count);
-    } else if (value_is_number(key)) {
-        bool whole = key.kind != KEEL_KIND_FLOAT || (key.real >= -0x1p63 && key.real < 0x1p63 &&
-                                                     (double)(int64_t)key.real == key.real);
-        int64_t bits = whole && key.kind == KEEL_KIND_FLOAT ? (int64_t)key.real : key.integer;
-        *hash = hash_bytes(*hash, &bits, sizeof bits);
-    } else if (key.kind > KEEL_KIND_DTYPE) {
-        return keel_fail(cx, KEEL_ERROR_TYPE, "%s cannot be a dict's key", value_kind_name(key));
+    bool real = key.kind == KEEL_KIND_FLOAT;
+    bool bytes = key.kind == KEEL_KIND_STRING || key.kind == KEEL_KIND_BYTES;
+    if (real ? isnan(key.real) : key.kind > KEEL_KIND_BYTES && key.kind != KEEL_KIND_TUPLE) {
+        return keel_fail(cx, KEEL_ERROR_TYPE, "%s cannot be a dict's key",
+                         real ? "nan" : value_kind_name(key));
+    }
+    if (real && fits_int(key.real) && trunc(key.real) == key.real) {
+        key = keel_int((int64_t)key.real);
+    }
+    int64_t head[] = {key.kind == KEEL_KIND_BOOL ? KEEL_KIND_INT : key.kind,
+                      value_is_number(key)          ? key.integer
+                      : key.kind == KEEL_KIND_DTYPE ? (int64_t)key.dtype
+                                                    : (int64_t)key.count};
+    *hash = hash_bytes(*hash, head, sizeof head);
+    *hash = bytes ? hash_bytes(*hash, key.text, key.count) : *hash;
+    for (size_t i = 0; key.kind == KEEL_KIND_TUPLE && i < key.count; i++) {
+        TRY(hash_key(cx, key.items[i], hash));
     }
     return KEEL_OK;
 }

@@ -64,8 +64,15 @@ static inline keel_kind kind_of(datum d) {
 static inline bool is_number(datum d) { return d.role == ROLE_VALUE && value_is_number(d.value); }
 static inline bool is_integer(datum d) { return is_number(d) && d.value.kind != KEEL_KIND_FLOAT; }
 
+/* Whether a float's whole part is an int. */
+static inline bool fits_int(double real) { return real >= -0x1p63 && real < 0x1p63; }
+
 static inline bool is_sequence(datum d) {
     return kind_of(d) == KEEL_KIND_LIST || kind_of(d) == KEEL_KIND_TUPLE;
+}
+
+static inline bool numpy_has_dtype(keel_dtype dtype) {
+    return dtype != KEEL_BFLOAT16 && dtype != KEEL_FLOAT8_E4M3FN && dtype != KEEL_FLOAT8_E5M2;
 }
 
 /* For messages: "a list", "a module". */

@@ -1,9 +1,6 @@
 /* Expressions, evaluated in Python's order. Recursion is bounded by the height of the tree. */
 #include "script/run.h"
 
-static const node *first(const run *r, const node *n) { return first_child(r->script, n); }
-static const node *next(const run *r, const node *n) { return next_sibling(r->script, n); }
-
 static keel_kind display_kind(const node *n) {
     return n->kind == NODE_LIST    ? KEEL_KIND_LIST
            : n->kind == NODE_TUPLE ? KEEL_KIND_TUPLE

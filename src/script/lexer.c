@@ -101,7 +101,6 @@ static char peek(const lexer *self, size_t ahead) {
     return (char)((size_t)(self->end - self->at) > ahead ? self->at[ahead] : '\0');
 }
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_quote(char c) { return c == '"' || c == '\''; }
 static bool is_line_break(char c) { return c == '\n' || c == '\r'; }
 static bool starts_name(char c) { return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
@@ -304,7 +303,7 @@ static keel_status read_number(lexer *self) {
         return KEEL_OK;
     }
     if (too_big) {
-        return lexer_fail(self, "an integer does not fit in 64 bits");
+        return lexer_fail(self, INTEGER_TOO_BIG);
     }
     if (magnitude > INT64_MAX) {
         self->token.kind = TOKEN_TWO_TO_THE_63;

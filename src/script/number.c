@@ -10,8 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 static void replace_radix(numeral *out, int written) {
     char *radix = out->text + strspn(out->text, "-0123456789");
     size_t length = strcspn(radix, "0123456789");
@@ -33,13 +31,16 @@ void numeral_scientific(numeral *out, double real, int decimals) {
     replace_radix(out, snprintf(out->text, sizeof out->text, "%.*e", decimals, unsigned_nan(real)));
 }
 
+double rounded_to(keel_dtype dtype, double real) {
+    element narrowed;
+    cast_elements(KEEL_ISA_BASELINE, &narrowed, dtype, &real, KEEL_FLOAT64, 1);
+    return element_get(&narrowed, dtype).real;
+}
+
 static bool reads_back(uint64_t digits, int scale, double real, keel_dtype dtype) {
     char written[48];
     (void)snprintf(written, sizeof written, "%" PRIu64 "e%d", digits, scale);
-    double read = strtod(written, NULL);
-    element narrowed;
-    cast_elements(KEEL_ISA_BASELINE, &narrowed, dtype, &read, KEEL_FLOAT64, 1);
-    return element_get(&narrowed, dtype).real == real;
+    return rounded_to(dtype, strtod(written, NULL)) == real;
 }
 
 shortest shortest_digits(double finite, keel_dtype dtype) {

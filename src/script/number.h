@@ -14,6 +14,9 @@ typedef struct numeral {
 void numeral_fixed(numeral *out, double real, int decimals);
 void numeral_scientific(numeral *out, double real, int decimals);
 
+/* The nearest number of a float dtype. */
+double rounded_to(keel_dtype dtype, double real);
+
 /* The fewest digits that read back as the same number of that float dtype. */
 typedef struct shortest {
     char digits[24]; /* with no sign, and no trailing zero unless the number is zero */
@@ -25,6 +28,8 @@ shortest shortest_digits(double finite, keel_dtype dtype);
 
 /* As Python writes a float, and NumPy a scalar of that dtype. */
 void numeral_repr(numeral *out, double real, keel_dtype dtype);
+
+static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* The value of a digit in bases up to 16; 16 for any other character. */
 unsigned digit_value(char c);

@@ -20,6 +20,11 @@ typedef struct numpy_grid {
 
 static void raise_to(size_t *size, size_t least) { *size = *size > least ? *size : least; }
 
+/* The 8-bit floats print as float32 would. */
+static keel_dtype precision_of(const numpy_grid *self) {
+    return self->base.layout.dtype <= KEEL_FLOAT64 ? self->base.layout.dtype : KEEL_FLOAT32;
+}
+
 static void find_range(grid *base, const void *at) {
     numpy_grid *self = (numpy_grid *)base;
     double magnitude = fabs(element_get(at, base->layout.dtype).real);
@@ -38,15 +43,15 @@ typedef struct parts {
 
 /* With `decimals` negative, as many as tell the number from its neighbours, up to DECIMALS. */
 static parts split(const numpy_grid *self, double real, int decimals) {
-    keel_dtype dtype = self->base.layout.dtype;
+    keel_dtype dtype = precision_of(self);
     bool trim = decimals < 0;
-    shortest s = shortest_digits(real, dtype <= KEEL_FLOAT64 ? dtype : KEEL_FLOAT32);
+    shortest s = shortest_digits(real, dtype);
     int needed = (int)max_i64(0, s.count - 1 - (self->scientific ? 0 : s.exponent));
     decimals = trim ? (int)min_i64(needed, DECIMALS) : decimals;
     if (decimals == needed) {
         /* The shortest digits are not always the number rounded to that many. */
         numeral digits;
-        numeral_repr(&digits, fabs(real), dtype <= KEEL_FLOAT64 ? dtype : KEEL_FLOAT32);
+        numeral_repr(&digits, fabs(real), dtype);
         double exact = 0;
         (void)scan_real(digits.text, digits.text + digits.size, &exact);
         real = copysign(exact, real);
@@ -124,21 +129,13 @@ static bool breaks(const grid *base, int64_t position, size_t column) {
     return column + (size_t)base->layout.rank > ((const numpy_grid *)base)->line_width;
 }
 
-/* Rounded as arithmetic in the array's dtype would round it. */
-static double in_dtype(double real, keel_dtype dtype) {
-    element narrowed;
-    dtype = dtype <= KEEL_FLOAT64 ? dtype : KEEL_FLOAT32;
-    cast_elements(KEEL_ISA_BASELINE, &narrowed, dtype, &real, KEEL_FLOAT64, 1);
-    return element_get(&narrowed, dtype).real;
-}
-
 static void write_elements(numpy_grid *self) {
-    keel_dtype dtype = self->base.layout.dtype;
-    if (is_real_dtype(dtype)) {
+    if (is_real_dtype(self->base.layout.dtype)) {
+        keel_dtype dtype = precision_of(self);
         grid_each(&self->base, self->base.summary, find_range);
         double large = dtype == KEEL_FLOAT64 ? 1e8 : dtype == KEEL_FLOAT16 ? 1e3 : 1e6;
-        self->scientific = self->most >= large || self->least < in_dtype(1e-4, dtype) ||
-                           in_dtype(self->most / self->least, dtype) > 1e3;
+        self->scientific = self->most >= large || self->least < rounded_to(dtype, 1e-4) ||
+                           rounded_to(dtype, self->most / self->least) > 1e3;
     }
     grid_each(&self->base, self->base.summary, measure);
     if (self->widest_word > self->left + right_width(self)) {

@@ -107,7 +107,7 @@ keel_value keel_op_signature(keel_context *cx, const keel_op *op) {
     text out = {cx};
     text_string(&out, op->name);
     text_string(&out, "(");
-    for (const keel_param *param = op->params; param != NULL && param->name != NULL; param++) {
+    for (const keel_param *param = op->params; param->name != NULL; param++) {
         text_string(&out, param == op->params ? "" : ", ");
         text_string(&out, param->name);
         if (param->optional) {

@@ -1,9 +1,6 @@
 /* Statements, and the public face of a run. */
 #include "script/run.h"
 
-static const node *first(const run *r, const node *n) { return first_child(r->script, n); }
-static const node *next(const run *r, const node *n) { return next_sibling(r->script, n); }
-
 /* A target whose owner and index have been evaluated. */
 typedef struct place {
     const node *target;

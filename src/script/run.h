@@ -17,6 +17,9 @@ struct run {
     datum variables[];
 };
 
+static inline const node *first(const run *r, const node *n) { return first_child(r->script, n); }
+static inline const node *next(const run *r, const node *n) { return next_sibling(r->script, n); }
+
 /* Fails with one of Python's exceptions that has no status of its own. */
 #define RAISE(r, name, status, ...)                                                                \
     ((r)->exception = (name), keel_fail((r)->cx, status, __VA_ARGS__))

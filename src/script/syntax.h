@@ -8,6 +8,7 @@
 #include <keel/script.h>
 
 #define SCRIPT_MAX_HEIGHT 100 /* of a statement's tree */
+#define INTEGER_TOO_BIG "an integer does not fit in 64 bits"
 
 typedef enum precedence {
     PRECEDENCE_ANY,

@@ -10,6 +10,7 @@ import numpy as np
 from script_support import keel
 
 SEEDS = Path(__file__).resolve().parents[2] / "corpus" / "checkpoint"
+W = np.arange(6, dtype="f4").reshape(2, 3)
 CODES = {"F32": "f4", "F64": "f8", "F16": "f2", "BF16": "u2", "I64": "i8", "U8": "u1", "BOOL": "?"}
 
 

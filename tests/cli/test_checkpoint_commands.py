@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
+    W,
     Call,
     assert_same,
     fails,
@@ -28,7 +29,6 @@ from checkpoint_support import (
 )
 from script_support import keel
 
-W = np.arange(6, dtype="f4").reshape(2, 3)
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"]
 
 

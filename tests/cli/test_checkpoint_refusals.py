@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
+    W,
     Call,
     fails,
     listed,
@@ -27,8 +28,6 @@ from checkpoint_support import (
     write_safetensors,
     zipped,
 )
-
-W = np.arange(6, dtype="f4").reshape(2, 3)
 
 
 def refusal(tmp_path, data):

@@ -1,5 +1,6 @@
 """`keel run`: what it refuses and how it says so, its limits, and where a script may write."""
 
+import itertools
 import os
 import pty
 import subprocess
@@ -64,6 +65,8 @@ def test_a_refusal_names_the_line_and_the_construct_and_nothing_runs(line):
         ("paddle.os.system('x')", "1: AttributeError: paddle has no attribute 'os' in Keel"),
         ("assert 1 > 2, [1, 'a']", "1: AssertionError: [1, 'a']"),
         ("x = {}['k']", "1: KeyError: 'k'"),
+        ("x = {(1, np.nan): 2}", "1: TypeError: nan cannot be a dict's key"),
+        ("x = np.bfloat16", "1: AttributeError: numpy has no attribute 'bfloat16' in Keel"),
         ("x = 2 ** 63", "1: OverflowError: an integer does not fit in 64 bits"),
         ("x = 1  # raises ValueError", "1: expected ValueError, but nothing was raised"),
         (
@@ -154,6 +157,12 @@ def test_many_names_and_keys():
     assert output_of(script + "print(len(d), d[7 << 32], d == d)") == f"{count} 7 True\n"
 
 
+@pytest.mark.parametrize("parts", [("None", "..."), ("np.int8", "np.int16"), ("5e-324", "1")])
+def test_many_keys_that_differ_little(parts):
+    keys = "".join(f"({', '.join(key)}): 0, " for key in itertools.product(parts, repeat=15))
+    assert output_of(f"print(len({{{keys}}}))") == f"{2**15}\n"
+
+
 def test_a_script_past_the_limit_is_refused():
     done = keel("run", "/dev/zero")
     assert (done.returncode, done.stderr) == (1, b"/dev/zero:1: a script is limited to 64 MiB\n")
@@ -204,6 +213,7 @@ def test_output_that_cannot_be_written_is_a_failure():
         (["run", "--dir"], 2, "--dir needs a value"),
         (["run", "--fast", "-"], 2, "unknown option --fast"),
         (["run", "-x", "-"], 2, "unknown option -x"),
+        (["run", "--canonical", "-xy", "-"], 2, "unknown option -x"),
         (["ops", "a", "b"], 2, "at most one name"),
         (["run", "missing.py"], 1, "missing.py: No such file or directory"),
         (["run", "."], 1, "Is a directory"),

@@ -59,6 +59,7 @@ def expression(rng, depth):
         lambda: f"({part()})[{index(rng)}]",
         lambda: f"{rng.choice('ab')}[{index(rng)}]",
         lambda: f"{rng.choice(FUNCTIONS)}({part()})",
+        lambda: f"{rng.choice(FUNCTIONS)}()",
     ]
     return rng.choice(forms if depth > 0 else forms[:1])()
 
