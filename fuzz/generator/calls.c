@@ -48,7 +48,7 @@ uint32_t choose_options(writer *w, const keel_op *op) {
     static const int percents[] = {15, 40, 40, 75};
     int percent = ONE_OF(w, percents);
     uint32_t options = 0;
-    for (int i = 0; op->params != NULL && op->params[i].name != NULL; i++) {
+    for (int i = 0; op->params[i].name != NULL; i++) {
         bool fixed = op->params[i].type == KEEL_PARAM_FIXED;
         if (op->params[i].optional && chance(w, fixed ? w->mood.wild / 5 : percent)) {
             options |= UINT32_C(1) << i;
@@ -83,7 +83,7 @@ static void put_arguments(writer *w, text *to, int start, uint32_t options) {
     bool named = false;
     const char *separator = "";
     put(to, "(");
-    for (int i = start; w->op->params != NULL && w->op->params[i].name != NULL; i++) {
+    for (int i = start; w->op->params[i].name != NULL; i++) {
         const keel_param *param = &w->op->params[i];
         if (param->optional ? !(options >> i & 1) : chance(w, w->mood.wild / 8)) {
             named = true;
@@ -196,7 +196,7 @@ static void put_target(writer *w) {
         put(w->out, "%s = ", old->name);
     } else if (!(w->op->in_place || (w->op->flags & KEEL_MUTATES)) || chance(w, 40)) {
         variable result = w->first;
-        result.is_leaf = false;
+        result.is_leaf = result.is_edges = false;
         declare(w, &result);
         put(w->out, "%s = ", result.name);
     }

@@ -39,10 +39,15 @@ static const char *const float_edges[] = {
     "256.0",  "32768.0", "16777217.0", "2147483648.0", "-2147483904.0", "9223372036854775808.0",
     "-1e19",
 };
+#define LIKELY_FLOAT_EDGES 8
 #define INTEGER_EDGES 6
 
 int64_t edge_count(keel_dtype dtype) {
     return keel_dtype_in(dtype, KEEL_INTEGERS) ? INTEGER_EDGES : COUNT_OF(float_edges);
+}
+
+int64_t likely_edge_count(keel_dtype dtype) {
+    return min_i64(edge_count(dtype), LIKELY_FLOAT_EDGES);
 }
 
 /* An integer 0 comes last, so that the others can be divisors. */
@@ -59,11 +64,14 @@ static void put_edge(text *to, keel_dtype dtype, int64_t which) {
 }
 
 void put_edges(text *to, keel_dtype dtype, const shape *of) {
+    bool matrix = of->rank > 1;
     for (int64_t i = 0; i < of->extents[0]; i++) {
         put(to, i > 0 ? ", " : "[");
-        put(to, of->rank > 1 ? "[" : "");
-        put_edge(to, dtype, i);
-        put(to, of->rank > 1 ? "]" : "");
+        for (int64_t copy = 0; copy < (matrix ? of->extents[1] : 1); copy++) {
+            put(to, copy > 0 ? ", " : matrix ? "[" : "");
+            put_edge(to, dtype, i);
+        }
+        put(to, matrix ? "]" : "");
     }
     put(to, "]");
 }

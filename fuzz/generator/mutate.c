@@ -136,6 +136,18 @@ static const keel_op *choose_neglected_op(writer *w) {
     return chosen;
 }
 
+/* Some faults need both operands to be extreme, which independent choices seldom bring about. */
+static void insert_extreme_pairs(writer *w, text *to) {
+    const keel_op *op = choose_op(w);
+    while (!combines_pairs(op)) {
+        op = choose_op(w);
+    }
+    mood usual = w->mood;
+    w->mood = (mood){.special = 100};
+    insert_call(w, to, op);
+    w->mood = usual;
+}
+
 static bool in_word(char c) { return isalnum((unsigned char)c) || c == '_'; }
 
 static bool is_dtype(const char *word, size_t size) {
@@ -261,7 +273,11 @@ static void edit(writer *w, text *to, const line *statement) {
             rebind_or_delete(w, to);
         }
         do {
-            insert_call(w, to, choose_neglected_op(w));
+            if (w->mood.graph < 50 && chance(w, 8)) {
+                insert_extreme_pairs(w, to);
+            } else {
+                insert_call(w, to, choose_neglected_op(w));
+            }
         } while (chance(w, to->size < 400 ? 88 : 78));
         put_line(to, statement);
     }

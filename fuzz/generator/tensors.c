@@ -165,11 +165,32 @@ variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound)
     return made;
 }
 
-/* Every extreme value at once. A column and then a row give an elementwise op every pair. */
+bool combines_pairs(const keel_op *op) {
+    return (op->flags & KEEL_ELEMENTWISE) && op->params[0].type == KEEL_PARAM_OPERAND &&
+           op->params[1].type == KEEL_PARAM_OPERAND;
+}
+
+/* A column of extreme values and then a row give an elementwise op every pair. The target of an
+ * in-place op cannot be broadcast, so its column is repeated. */
+static shape edge_shape(writer *w, keel_dtype dtype) {
+    const shape *first = &w->first.shape;
+    bool pairs = combines_pairs(w->op);
+    bool repeated = pairs && w->op->in_place;
+    int64_t count = !repeated && chance(w, 60) ? edge_count(dtype) : likely_edge_count(dtype);
+    int64_t row = count - chance(w, 80);
+    if (!has_first(w)) {
+        return (shape){1 + chance(w, pairs ? 90 : 30), {count, repeated ? row : 1}};
+    }
+    if (first->rank == 1) {
+        return (shape){1 + chance(w, 90), {row, 1}};
+    }
+    int64_t width = first->rank > 0 ? first->extents[first->rank - 1] : 1;
+    return (shape){1, {width > 1 && width <= edge_count(dtype) ? width : row}};
+}
+
 static variable new_edges(writer *w, keel_dtype dtype) {
-    variable made = {.kind = KEEL_KIND_TENSOR, .dtype = dtype};
-    bool column = chance(w, has_first(w) && w->first.shape.rank == 1 ? 90 : 30);
-    made.shape = (shape){1 + column, {edge_count(dtype) - (has_first(w) && chance(w, 80)), 1}};
+    variable made = {.kind = KEEL_KIND_TENSOR, .dtype = dtype, .shape = edge_shape(w, dtype)};
+    made.is_edges = true;
     declare(w, &made);
     put(w->out, "%s = paddle.to_tensor(", made.name);
     put_edges(w->out, dtype, &made.shape);
@@ -233,7 +254,8 @@ static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape
     } else if (!matches || chance(w, 12)) {
         dtype = choose_dtype(w, allowed);
     }
-    if ((w->op->flags & KEEL_ELEMENTWISE) && wants_edges(w, dtype)) {
+    bool paired = w->first.is_edges && dtype == w->first.dtype && chance(w, 80);
+    if ((w->op->flags & KEEL_ELEMENTWISE) && (paired || wants_edges(w, dtype))) {
         return new_edges(w, dtype);
     }
     for (int tries = 0; tries < 4; tries++) {

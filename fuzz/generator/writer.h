@@ -34,6 +34,7 @@ typedef struct variable {
     bool needs_gradient;
     bool is_leaf;
     bool has_lod;
+    bool is_edges; /* it was just made of extreme values */
 } variable;
 
 typedef struct writer {
@@ -79,8 +80,11 @@ keel_dtype choose_dtype(writer *w, uint32_t allowed);
 void put_extreme_integer(writer *w, text *to);
 void put_number(writer *w, text *to, keel_dtype like);
 
-/* The first few of a dtype's extreme values, as a row or a column. */
+/* How many extreme values a dtype has. The likeliest to matter come first. */
 int64_t edge_count(keel_dtype dtype);
+int64_t likely_edge_count(keel_dtype dtype);
+
+/* The first few of them as a row, or one to each row of a matrix. */
 void put_edges(text *to, keel_dtype dtype, const shape *of);
 
 /* Nested lists of numbers. If `bound` is positive they are indices below it. */
@@ -92,6 +96,9 @@ void put_levels(writer *w, text *to, int64_t rows, bool offsets);
 /* tensors.c */
 
 shape choose_shape(writer *w);
+
+/* Whether the op is a function of two elements, which new tensors may give every extreme pair. */
+bool combines_pairs(const keel_op *op);
 
 /* An extent of the first tensor, or a likely one if there is none. */
 int64_t choose_extent(writer *w);
