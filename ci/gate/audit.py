@@ -1,6 +1,7 @@
 """Builds, replays, fuzzes, runs Valgrind and writes a report. Exits 0 only if all was clean."""
 
 import json
+import math
 import platform
 import re
 import shlex
@@ -18,6 +19,7 @@ from .findings import Finding, announce
 from .harness import (
     ALL_FREED,
     CORPUS,
+    ONE_BLAS_THREAD,
     REGRESSIONS,
     VALGRIND,
     Harness,
@@ -34,7 +36,8 @@ from .report import render
 from .tree import ROOT, WORK, Build, scratch_directory, shown
 
 REPORT = WORK / "audit"
-SECONDS, RELEASE_SECONDS = 20, 600
+SECONDS = 20
+RELEASE_MINUTES = 30
 TOOLS = ["cc", "clang-19", "llvm-cov-19", "valgrind", "cmake", sys.executable]
 LIBRARIES = ["openblas", "libzip", "zlib", "libdeflate", "yajl"]
 
@@ -43,10 +46,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--seconds",
         type=int,
-        help=f"of fuzzing for each target (default: {SECONDS}; {RELEASE_SECONDS} with --release)",
+        help=f"of fuzzing for each target (default: {SECONDS}; "
+        f"with --release, its share of {RELEASE_MINUTES} minutes)",
     )
     parser.add_argument(
-        "--release", action="store_true", help="add the planted faults and the full failure sweep"
+        "--release",
+        action="store_true",
+        help="add the planted faults and the full failure sweep, and fuzz each target on all cores",
     )
     parser.add_argument("--fail-fast", action="store_true", help="stop at the first failed step")
     parser.add_argument(
@@ -74,24 +80,26 @@ class Audit:
     def __init__(self, arguments: Namespace, record: Record) -> None:
         self.release: bool = arguments.release
         self.record_coverage: bool = arguments.record_coverage
-        self.seconds: int = arguments.seconds or (RELEASE_SECONDS if self.release else SECONDS)
+        self.seconds: int | None = arguments.seconds
         self.record = record
 
     def steps(self) -> dict[str, Callable[[], str]]:
+        """The quick ones come first."""
         return {
             "Build": self.build,
+            "Planted faults apply": lambda: f"{len(faults.all_patches())} patches",
             "Canaries": check_canaries,
+            "Every op in the corpus": coverage.check_every_op_runs,
+            "Thread pool under TSan": lambda: Build("tsan").ctest("-R", "parallel_test"),
             "Corpora under ASan and UBSan": lambda: self.replay(sanitized_harnesses()),
             "Tests under ASan and UBSan": Build("fuzz").ctest,
-            "Thread pool under TSan": lambda: Build("tsan").ctest("-R", "parallel_test"),
-            "Corpora under Valgrind": self.valgrind,
-            "Regression scripts under Valgrind": self.regressions,
-            "Fuzzing": self.fuzz,
-            "Injected failures": self.inject,
             "An embedder's faulty op": self.embedder,
-            "Every op in the corpus": coverage.check_every_op_runs,
             "Coverage": self.measure_coverage,
-            "Planted faults": self.planted_faults,
+            "Regression scripts under Valgrind": self.regressions,
+            "Corpora under Valgrind": self.valgrind,
+            "Injected failures": self.inject,
+            **({"Planted faults are found": self.planted_faults} if self.release else {}),
+            "Fuzzing": self.fuzz,
         }
 
     def expect_none(self, results: Iterable[Finding | None]) -> None:
@@ -142,7 +150,11 @@ class Audit:
         return f"{len(scripts)} scripts: {ALL_FREED}"
 
     def fuzz(self) -> str:
-        runs = in_parallel(lambda harness: fuzz_for(harness, self.seconds), sanitized_harnesses())
+        harnesses = sanitized_harnesses()
+        share = math.ceil(RELEASE_MINUTES * 60 / len(harnesses))
+        seconds = self.seconds or (share if self.release else SECONDS)
+        turns = [harness for harness in harnesses for _ in range(CORES if self.release else 1)]
+        runs = in_parallel(lambda harness: fuzz_for(harness, seconds), turns)
         self.record.fuzzing = runs
         self.expect_none(progress.finding for progress in runs)
         return f"{sum(progress.executions for progress in runs):,} executions in {len(runs)} runs"
@@ -152,7 +164,7 @@ class Audit:
         if self.release:
             scripts += (CORPUS / "ops").iterdir()
         program = Build("fuzz").program("sweep_failures")
-        in_parallel(lambda script: check([program, script]), sorted(scripts))
+        in_parallel(lambda script: check([program, script], env=ONE_BLAS_THREAD), sorted(scripts))
         return f"every allocation and I/O call of {len(scripts)} scripts, once and persistently"
 
     def embedder(self) -> str:
@@ -177,10 +189,7 @@ class Audit:
         return coverage.check_floor(self.record.coverage)
 
     def planted_faults(self) -> str:
-        patches = faults.all_patches()
-        if not self.release:
-            return f"all {len(patches)} patches apply; --release runs them"
-        trials = faults.measure(patches, faults.SEEDS, faults.LIMIT_SECONDS, CORES)
+        trials = faults.measure(faults.all_patches(), faults.SEEDS, faults.LIMIT_SECONDS, CORES)
         self.record.planted_faults = trials
         if not all(trial.cause for trial in trials):
             raise GateError(faults.summary(trials))

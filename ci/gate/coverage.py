@@ -51,6 +51,7 @@ def profiled(checks: Sequence[Check], *earlier: Path) -> Iterator[Path]:
     with scratch_directory() as directory:
         env = {"LLVM_PROFILE_FILE": str(directory / "%m.profraw")}
         in_parallel(lambda piece: piece.run(BUILD, env), checks)
+        (directory / "empty.profraw").touch()  # a file of tests may all be skipped
         merged = directory / "merged.profdata"
         check(["llvm-profdata-19", "merge", "-o", merged, *earlier, *directory.glob("*.profraw")])
         yield merged

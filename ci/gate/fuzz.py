@@ -13,6 +13,7 @@ from .findings import announce, by_cause
 from .harness import (
     CORPUS,
     LIMITS,
+    ONE_BLAS_THREAD,
     Harness,
     Progress,
     all_targets,
@@ -48,7 +49,9 @@ def minimise(harness: Harness, destination: Path, others: Sequence[Path], *optio
         for path in set(destination.iterdir()) - generated:
             shutil.copy(path, kept)
         merge = ["-set_cover_merge=1", *LIMITS, *options_of(harness.target), *options]
-        check([harness.program, *merge, kept, destination, *others], cwd=scratch)
+        check(
+            [harness.program, *merge, kept, destination, *others], cwd=scratch, env=ONE_BLAS_THREAD
+        )
         # Adding before removing means that an interrupt loses nothing.
         shutil.copytree(kept, destination, dirs_exist_ok=True)
         for path in generated:
