@@ -2,7 +2,7 @@
  *
  * The oracles catch a result or an exception that differs between the two; a reference too few or
  * too many, on success or on failure; and a tensor that is still live when the script's variables
- * are gone. Those that look at Python's objects are in interpreter.py.
+ * are gone. Those that look at Python's objects are in interpreter.py and protocols.py.
  *
  * The C runner goes first and vouches for the statement, so CPython never meets a construct
  * outside the script language. Both use the module's one context. */
@@ -16,7 +16,9 @@
 static struct {
     binding *keel;
     PyObject *interpreter; /* interpreter.py */
+    PyObject *failing;     /* failing_call */
     keel_allocator allocator;
+    PyMemAllocatorEx python_allocator;
     size_t countdown; /* allocations until one fails; 0 if none is to */
     bool onward;
     bool injected;
@@ -43,14 +45,48 @@ static PyObject *must(PyObject *result) {
     return result;
 }
 
-static void *failing_allocate(void *user, size_t size) {
+static bool failure_is_due(void) {
     bool due = harness.countdown == 1 || (harness.injected && harness.onward);
     harness.countdown -= harness.countdown > 0;
-    if (due) {
-        harness.injected = true;
-        return NULL;
+    harness.injected = harness.injected || due;
+    return due;
+}
+
+static void *failing_allocate(void *user, size_t size) {
+    return failure_is_due() ? NULL : harness.allocator.allocate(user, size);
+}
+
+static void *failing_malloc(void *user, size_t size) {
+    return failure_is_due() ? NULL : harness.python_allocator.malloc(user, size);
+}
+
+static void *failing_calloc(void *user, size_t count, size_t size) {
+    return failure_is_due() ? NULL : harness.python_allocator.calloc(user, count, size);
+}
+
+static void set_python_allocator(PyMemAllocatorEx *allocator) {
+    PyMem_SetAllocator(PYMEM_DOMAIN_MEM, allocator);
+    PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, allocator);
+}
+
+/* failing(nth, function, arguments, options) makes a call whose nth allocation fails, be it Keel's
+ * or CPython's. It returns MemoryError if that ends the call with an ordinary error. */
+static PyObject *failing_call(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    FUZZ_EXPECT(self == NULL && count == 4, "the harness misuses `failing`");
+    PyMemAllocatorEx failing = harness.python_allocator;
+    failing.malloc = failing_malloc;
+    failing.calloc = failing_calloc;
+    harness.countdown = PyLong_AsSize_t(args[0]);
+    set_python_allocator(&failing);
+    PyObject *result = PyObject_Call(args[1], args[2], args[3]);
+    set_python_allocator(&harness.python_allocator);
+    if (result == NULL && harness.injected && !PyErr_ExceptionMatches(PyExc_SystemError)) {
+        PyErr_Clear();
+        result = Py_NewRef(PyExc_MemoryError);
     }
-    return harness.allocator.allocate(user, size);
+    harness.countdown = 0;
+    harness.injected = false;
+    return result;
 }
 
 static void report(void) {
@@ -91,6 +127,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     start_python();
     harness.keel = PyModule_GetState(must(PyImport_ImportModule("_keel")));
     harness.interpreter = must(PyImport_ImportModule("interpreter"));
+    static PyMethodDef failing = {"failing", AS_METHOD(failing_call), METH_FASTCALL};
+    harness.failing = must(PyCFunction_New(&failing, NULL));
+    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &harness.python_allocator);
     keel_context *cx = harness.keel->cx;
     keel_set_threads(cx, 1);
     keel_set_memory_budget(cx, FUZZ_BUDGET);
@@ -201,9 +240,9 @@ static keel_status compare_variable(void *user, keel_context *cx, const char *na
     return KEEL_OK;
 }
 
-/* Calls an oracle that returns None, or what is wrong. */
-static void consult(const char *oracle, PyObject *variables) {
-    PyObject *verdict = PyObject_CallMethod(harness.interpreter, oracle, "(O)", variables);
+/* Calls an oracle that returns None, or what is wrong. Takes over the tuple of arguments. */
+static void consult(const char *oracle, PyObject *arguments) {
+    PyObject *verdict = PyObject_CallMethod(harness.interpreter, oracle, "N", must(arguments));
     if (verdict == NULL && PyErr_ExceptionMatches(PyExc_MemoryError)) {
         PyErr_Clear();
         return;
@@ -284,7 +323,7 @@ static bool step(twins *t, size_t index, const char *line) {
         in_step = keel_run_variables(cx, t->run, compare_variable, t) == KEEL_OK;
         harness.compared++;
     }
-    consult("check_references", t->variables);
+    consult("check_references", PyTuple_Pack(1, t->variables));
     return in_step;
 }
 
@@ -294,6 +333,7 @@ static void run_both(keel_context *cx, keel_value script, char *text) {
     t.globals = must(Py_BuildValue("{sN}", "__builtins__",
                                    PyObject_GetAttrString(harness.interpreter, "BUILTINS")));
     t.variables = must(PyDict_New());
+    unsigned long long seed = fuzz_hash(0, text, strlen(text));
     cx->random = 0;
     bool in_step = keel_check(t.run) == KEEL_OK;
     size_t index = 0;
@@ -301,7 +341,7 @@ static void run_both(keel_context *cx, keel_value script, char *text) {
         in_step = in_step && step(&t, index, line);
     }
     harness.statements += index;
-    consult("check_conversions", t.variables);
+    consult("check_protocols", Py_BuildValue("OKO", t.variables, seed, harness.failing));
     Py_DECREF(t.variables);
     Py_DECREF(t.globals);
     keel_release(cx, t.run);
@@ -323,7 +363,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     keel_release(cx, text);
     keel_release(cx, script);
-    consult("check_census", Py_None);
+    consult("check_census", PyTuple_New(0));
     /* What CPython caches would look like a leak to libFuzzer, which then scans the heap. */
     PyType_ClearCache();
     PyGC_Collect();

@@ -1,12 +1,13 @@
 """The Python side of fuzz_binding: what a script's names mean, and the oracles on objects."""
 
-import copy
 import gc
 import math
+import random
 import sys
 import types
 
 import keel
+import protocols
 
 
 class Incomparable(Exception):
@@ -55,7 +56,6 @@ sys.modules["numpy"] = numpy
 for name in [name for name in sys.modules if name.split(".")[0] == "keel"]:
     sys.modules["paddle" + name.removeprefix("keel")] = sys.modules[name]
 
-real_numpy = keel.Tensor.numpy
 keel.Tensor.numpy = lambda x, *args, **options: ndarray(x.detach(*args, **options))
 
 BUILTINS = {
@@ -86,24 +86,12 @@ def check_references(variables):
     return None
 
 
-def check_conversions(variables):
-    """Each tensor that is left comes back the same from every way out of the module."""
-    for x in variables.values():
-        if type(x) is keel.Tensor and math.prod(max(side, 1) for side in x.shape) < 500:
-            view = memoryview(x)
-            elements = view.tobytes()
-            ways = {
-                "buffer": keel.to_tensor(view),
-                "copy": copy.copy(x),
-                "DLPack": keel.from_dlpack(x.detach()),
-                "capsule": keel.from_dlpack(keel.to_dlpack(x), copy=True),
-            }
-            for way, back in ways.items():
-                if back.shape != x.shape or memoryview(back).tobytes() != elements:
-                    return way
-            if real_numpy(x) != elements:
-                return "numpy"
-    return None
+def check_protocols(variables, seed, failing):
+    """Each tensor that is left comes back the same from the ways out of the module."""
+    choose = random.Random(seed).choice
+    tensors = [x for x in variables.values() if type(x) is keel.Tensor]
+    small = [x for x in tensors if math.prod(max(side, 1) for side in x.shape) < 500]
+    return next(filter(None, (protocols.check(x, choose, failing) for x in small[-4:])), None)
 
 
 def census():
@@ -115,7 +103,7 @@ def census():
     return (*counts, lists, *map(sys.getrefcount, shared))
 
 
-def check_census(_):
+def check_census():
     now = census()
     return None if now == AT_START else f"{AT_START} became {now}"
 

@@ -44,14 +44,15 @@ wrapper *as_wrapper(PyObject *object) {
 
 /* Tensor(data) is to_tensor(data), but for Paddle's rule that a list gives float32. */
 static PyObject *construct_tensor(binding *keel, PyObject *data) {
-    if (!PyList_Check(data) && !PyTuple_Check(data) && !is_foreign_array(data)) {
+    bool nested = PyList_Check(data) || PyTuple_Check(data);
+    if (!nested && !is_foreign_array(data)) {
         return PyErr_Format(PyExc_TypeError, "Tensor takes a list or an array, not an object of %R",
                             (PyObject *)Py_TYPE(data));
     }
     request self;
     PyObject *result = NULL;
     if (request_start(&self, keel, &keel_op_to_tensor, data, &keel->dtypes[KEEL_FLOAT32],
-                      is_foreign_array(data) ? 0 : 1, NULL)) {
+                      nested ? 1 : 0, NULL)) {
         result = python_to_tensor(&self);
     }
     request_end(&self);
@@ -198,7 +199,8 @@ static PyObject *tensor_format(PyObject *object, PyObject *format) {
     if (!succeeded(self->keel, keel_describe(self->keel->cx, self->value.tensor, &layout))) {
         return NULL;
     }
-    if (layout.rank > 0 || !keel_dtype_in(layout.dtype, KEEL_CASTABLE)) {
+    if (layout.rank > 0 || !keel_dtype_in(layout.dtype, KEEL_CASTABLE) ||
+        !PyUnicode_Check(format)) {
         return PyObject_CallMethod((PyObject *)&PyBaseObject_Type, "__format__", "OO", object,
                                    format);
     }
