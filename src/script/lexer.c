@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 const operator_syntax operator_table[OPERATOR_COUNT] = {
     [OPERATOR_OR] = {"or", PRECEDENCE_OR},
@@ -101,6 +102,7 @@ static char peek(const lexer *self, size_t ahead) {
     return (char)((size_t)(self->end - self->at) > ahead ? self->at[ahead] : '\0');
 }
 
+static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 static bool is_quote(char c) { return c == '"' || c == '\''; }
 static bool is_line_break(char c) { return c == '\n' || c == '\r'; }
 static bool starts_name(char c) { return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z'); }
@@ -124,11 +126,10 @@ static keel_status skip_comment(lexer *self) {
 }
 
 /* Skips all that lies between two tokens. */
-static keel_status skip_space(lexer *self, bool *indented) {
+static keel_status skip_space(lexer *self) {
     for (;;) {
         char c = peek(self, 0);
-        if (c == ' ' || c == '\t' || c == '\f') {
-            *indented = c != '\f';
+        if (is_blank(c) || c == '\f') {
             self->at++;
         } else if (c == '#') {
             TRY(skip_comment(self));
@@ -137,7 +138,6 @@ static keel_status skip_space(lexer *self, bool *indented) {
             take_line_break(self);
         } else if (is_line_break(c) && (self->open_brackets > 0 || !self->in_statement)) {
             take_line_break(self);
-            *indented = false;
         } else {
             return KEEL_OK;
         }
@@ -249,33 +249,41 @@ static void end_text(lexer *self, int kind, const char *start) {
 static keel_status read_string(lexer *self) {
     const char *start = self->strings;
     for (int prefix = string_prefix(self); prefix >= 0; prefix = string_prefix(self)) {
-        bool indented = false;
         TRY(read_literal(self, prefix));
-        TRY(skip_space(self, &indented));
+        TRY(skip_space(self));
     }
     end_text(self, TOKEN_CONSTANT, start);
     return KEEL_OK;
 }
 
+static int compare_words(const void *name, const void *reserved) {
+    const char *a = name;
+    const char *b = ((const reserved_word *)reserved)->word;
+    for (; *a == *b && *a != '\0'; a++) {
+        b++;
+    }
+    return *a - *b;
+}
+
 static keel_status read_name(lexer *self) {
-    const char *start = self->strings;
-    while (continues_name(peek(self, 0))) {
-        *self->strings++ = *self->at++;
+    const char *at = self->at;
+    char *start = self->strings;
+    char *to = start;
+    for (const char *end = self->end; at < end && continues_name(*at);) {
+        *to++ = *at++;
     }
+    self->at = at;
+    self->strings = to;
     end_text(self, TOKEN_NAME, start);
-    for (size_t i = 0; i < COUNT_OF(reserved_words) && self->token.value.count > 1; i++) {
-        const reserved_word *reserved = &reserved_words[i];
-        if (reserved->word[0] > start[0]) {
-            break;
-        }
-        if (reserved->word[0] == start[0] && strcmp(reserved->word, start) == 0) {
-            self->token.kind = reserved->token.kind;
-            self->token.operator_id = reserved->token.operator_id;
-            self->token.value = reserved->token.value;
-            return reserved->refused == NULL ? KEEL_OK : lexer_refuse(self, reserved->refused);
-        }
+    const reserved_word *reserved =
+        bsearch(start, reserved_words, COUNT_OF(reserved_words), sizeof *reserved, compare_words);
+    if (reserved == NULL) {
+        return KEEL_OK;
     }
-    return KEEL_OK;
+    self->token.kind = reserved->token.kind;
+    self->token.operator_id = reserved->token.operator_id;
+    self->token.value = reserved->token.value;
+    return reserved->refused == NULL ? KEEL_OK : lexer_refuse(self, reserved->refused);
 }
 
 static keel_status read_number(lexer *self) {
@@ -313,7 +321,15 @@ static keel_status read_number(lexer *self) {
     return KEEL_OK;
 }
 
-static bool read_operator(lexer *self) {
+static keel_status unexpected_character(const lexer *self) {
+    uint32_t code = 0;
+    (void)utf8_decode(self->at, (size_t)(self->end - self->at), &code);
+    return code > ' ' && code < 0x7f
+               ? lexer_fail(self, "unexpected character '%c'", (char)code)
+               : lexer_fail(self, "unexpected character U+%04" PRIX32 " outside a string", code);
+}
+
+static keel_status read_operator(lexer *self) {
     for (operator_id id = OPERATOR_POWER; id < OPERATOR_COUNT; id++) {
         const char *symbol = operator_table[id].symbol;
         if (symbol[0] == *self->at && (symbol[1] == '\0' || symbol[1] == peek(self, 1))) {
@@ -322,48 +338,62 @@ static bool read_operator(lexer *self) {
             self->at += augments;
             self->token.kind = augments ? TOKEN_AUGMENT : TOKEN_OPERATOR;
             self->token.operator_id = id;
-            return true;
+            return KEEL_OK;
         }
     }
-    return false;
+    return unexpected_character(self);
 }
 
-static keel_status read_symbol(lexer *self) {
-    char c = *self->at;
-    if (c == '.' && peek(self, 1) == '.' && peek(self, 2) == '.') {
+static keel_status read_punctuation(lexer *self) {
+    self->token.kind = (unsigned char)*self->at++;
+    return KEEL_OK;
+}
+
+static keel_status read_dot(lexer *self) {
+    if (peek(self, 1) == '.' && peek(self, 2) == '.') {
         self->at += 3;
         self->token.kind = TOKEN_CONSTANT;
         self->token.value = keel_blank(KEEL_KIND_ELLIPSIS, 0);
         return KEEL_OK;
     }
-    if (c == '>' && peek(self, 1) == '>' && peek(self, 2) == '>') {
-        return lexer_refuse(self, "the prompt >>>");
-    }
-    if (c == ':' && peek(self, 1) == '=') {
-        return lexer_refuse(self, "an assignment expression (:=)");
-    }
-    if (c == '(' || c == '[' || c == '{') {
+    return is_digit(peek(self, 1)) ? read_number(self) : read_punctuation(self);
+}
+
+static keel_status read_token(lexer *self, char first) {
+    switch (first) {
+    case '(':
+    case '[':
+    case '{':
         self->open_brackets++;
-    } else if (c == ')' || c == ']' || c == '}') {
+        return read_punctuation(self);
+    case ')':
+    case ']':
+    case '}':
         self->open_brackets -= self->open_brackets > 0;
-    } else if (c != ',' && c != ':' && c != ';' && c != '.' && (c != '=' || peek(self, 1) == '=')) {
-        uint32_t code = 0;
-        (void)utf8_decode(self->at, (size_t)(self->end - self->at), &code);
-        if (read_operator(self)) {
-            return KEEL_OK;
-        }
-        return code > ' ' && code < 0x7f
-                   ? lexer_fail(self, "unexpected character '%c'", c)
-                   : lexer_fail(self, "unexpected character U+%04" PRIX32 " outside a string",
-                                code);
+        return read_punctuation(self);
+    case ',':
+    case ';':
+        return read_punctuation(self);
+    case '.':
+        return read_dot(self);
+    case ':':
+        return peek(self, 1) == '=' ? lexer_refuse(self, "an assignment expression (:=)")
+                                    : read_punctuation(self);
+    case '=':
+        return peek(self, 1) == '=' ? read_operator(self) : read_punctuation(self);
+    case '>':
+        return peek(self, 1) == '>' && peek(self, 2) == '>' ? lexer_refuse(self, "the prompt >>>")
+                                                            : read_operator(self);
+    default:
+        return is_digit(first)            ? read_number(self)
+               : string_prefix(self) >= 0 ? read_string(self)
+               : starts_name(first)       ? read_name(self)
+                                          : read_operator(self);
     }
-    self->token.kind = (unsigned char)*self->at++;
-    return KEEL_OK;
 }
 
 keel_status lexer_advance(lexer *self) {
-    bool indented = false;
-    TRY(skip_space(self, &indented));
+    TRY(skip_space(self));
     self->token.start = self->at;
     self->token.line = self->line;
     char c = peek(self, 0);
@@ -372,17 +402,11 @@ keel_status lexer_advance(lexer *self) {
         self->in_statement = false;
         return KEEL_OK;
     }
-    if (indented && !self->in_statement) {
+    if (!self->in_statement && self->at > self->start && is_blank(self->at[-1])) {
         return lexer_fail(self, "unexpected indent");
     }
     self->in_statement = true;
-    if (is_digit(c) || (c == '.' && is_digit(peek(self, 1)))) {
-        return read_number(self);
-    }
-    if (string_prefix(self) >= 0) {
-        return read_string(self);
-    }
-    return starts_name(c) ? read_name(self) : read_symbol(self);
+    return read_token(self, c);
 }
 
 keel_status lexer_start(lexer *self) {
@@ -404,6 +428,7 @@ keel_status lexer_start(lexer *self) {
     if (self->end - self->at >= 3 && memcmp(self->at, "\xef\xbb\xbf", 3) == 0) {
         self->at += 3;
     }
+    self->start = self->at;
     self->line = 1;
     return lexer_advance(self);
 }

@@ -33,6 +33,7 @@ typedef struct lexer {
     const char *name; /* of the script */
     const char *at;
     const char *end;
+    const char *start; /* of the first line */
     size_t line;
     size_t open_brackets;
     bool in_statement; /* a token has been read since the last TOKEN_NEWLINE */

@@ -38,9 +38,12 @@ static void attach(lookup *self, size_t entry, uint64_t hash) {
     *link = entry;
 }
 
+keel_status lookup_reserve(keel_context *cx, lookup *self, size_t count) {
+    return memory_reserve(cx, (void *)&self->branches, &self->capacity, count, sizeof(branch));
+}
+
 keel_status lookup_add(keel_context *cx, lookup *self, uint64_t hash) {
-    TRY(memory_reserve(cx, (void *)&self->branches, &self->capacity, self->count + 1,
-                       sizeof(branch)));
+    TRY(lookup_reserve(cx, self, self->count + 1));
     attach(self, self->count++, hash);
     return KEEL_OK;
 }

@@ -19,6 +19,9 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
 /* The first entry from `from` on that has this hash, or LOOKUP_NONE. */
 size_t lookup_find(const lookup *self, uint64_t hash, size_t from);
 
+/* Makes room for `count` entries in all. */
+KEEL_MUST_USE keel_status lookup_reserve(keel_context *cx, lookup *self, size_t count);
+
 /* Adds the entry numbered `count`. */
 KEEL_MUST_USE keel_status lookup_add(keel_context *cx, lookup *self, uint64_t hash);
 

@@ -166,6 +166,23 @@ static const char *scan_exponent(const char *at, const char *end, decimal *d) {
     return after > digits ? after : at;
 }
 
+/* Up to DBL_DIG digits are exact in a double, and so are these powers of ten. One multiplication or
+ * division then rounds as strtod would, in far less time. */
+static double nearest_double(decimal *d) {
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if (d->count <= DBL_DIG && imaxabs(d->scale) < (int64_t)COUNT_OF(powers)) {
+        double whole = 0;
+        for (size_t i = 0; i < d->count; i++) {
+            whole = whole * 10 + (d->text[i] - '0');
+        }
+        return d->scale < 0 ? whole / powers[-d->scale] : whole * powers[d->scale];
+    }
+    (void)snprintf(d->text + d->count, sizeof d->text - d->count, "e%" PRId64, d->scale);
+    return d->count > 0 ? strtod(d->text, NULL) : 0;
+}
+
 const char *scan_real(const char *at, const char *end, double *real) {
     decimal d;
     d.count = 0;
@@ -179,7 +196,6 @@ const char *scan_real(const char *at, const char *end, double *real) {
         return at;
     }
     after = scan_exponent(after, end, &d);
-    (void)snprintf(d.text + d.count, sizeof d.text - d.count, "e%" PRId64, d.scale);
-    *real = d.count > 0 ? strtod(d.text, NULL) : 0;
+    *real = nearest_double(&d);
     return after;
 }

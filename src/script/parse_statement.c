@@ -144,6 +144,19 @@ static keel_status parse_script(parser *p) {
     return KEEL_OK;
 }
 
+/* Enough for most short scripts, whose arrays then never move. */
+static keel_status reserve_room(parser *p, size_t text_size) {
+    keel_context *cx = p->lexer.cx;
+    script *s = p->script;
+    size_t nodes = (size_t)min_i64((int64_t)text_size / 4 + 2, 4096);
+    size_t lines = nodes / 8;
+    TRY(memory_reserve(cx, (void *)&s->nodes, &s->node_capacity, nodes, sizeof(node)));
+    TRY(memory_reserve(cx, (void *)&s->statements, &s->statement_capacity, lines,
+                       sizeof(statement)));
+    TRY(memory_reserve(cx, (void *)&s->variables, &s->variable_capacity, lines, sizeof(node_id)));
+    return lookup_reserve(cx, &p->variables, lines);
+}
+
 static void clear_script(keel_context *cx, object *header) {
     script *self = (script *)header;
     memory_release(cx, self->nodes, self->node_capacity * sizeof(node));
@@ -170,9 +183,7 @@ keel_value keel_script_parse(keel_context *cx, const char *name, const char *sou
     memcpy(s->strings, name, name_size);
     source = size > 0 ? source : "";
     parser p = {{cx, name, source, source + size, .strings = s->strings + name_size}, s};
-    /* Enough for most scripts, so that their nodes never move. */
-    keel_status status =
-        memory_reserve(cx, (void *)&s->nodes, &s->node_capacity, size / 4 + 2, sizeof(node));
+    keel_status status = reserve_room(&p, size);
     status = status == KEEL_OK ? parse_script(&p) : status;
     lookup_release(cx, &p.variables);
     if (status != KEEL_OK) {

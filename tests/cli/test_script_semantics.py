@@ -170,6 +170,11 @@ def test_floats_read_and_print_as_in_python():
     ]
     numbers += [struct.unpack("d", rng.randbytes(8))[0] for _ in range(3000)]
     numerals = [repr(x) for x in numbers] + [f"{x:.40e}" for x in numbers[::7]]
+    numerals += [
+        f"{rng.randrange(10**digits)}e{power}"
+        for digits in range(13, 19)
+        for power in range(-25, 26)
+    ]
     halfway = "1.00000000000000011102230246251565404236316680908203125"
     numerals += [halfway + "0" * 900, halfway + "0" * 900 + "1", "0." + "0" * 900 + "1e901"]
     numerals += ["1" * 900 + "e-890", "1e99999999999999999999", "1e-99999999999999999999"]
