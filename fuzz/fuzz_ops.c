@@ -35,7 +35,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    check_script((const char *)data, size);
+    check_watched_script((const char *)data, size, survey_script((const char *)data, size));
     return 0;
 }
 

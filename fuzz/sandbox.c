@@ -137,27 +137,55 @@ static keel_value host_call(void *user, keel_context *cx, const keel_op *op, con
     if (largest > SIZE_LIMIT && op->view == NULL) {
         return keel_failed(keel_fail(cx, KEEL_ERROR_MEMORY, "too many elements for a harness"));
     }
-    return box->intercept != NULL ? box->intercept(box, &made) : sandbox_call(box, &made);
+    keel_value result = (box->intercept != NULL ? box->intercept : sandbox_call)(box, &made);
+    if (box->onlooker != NULL) {
+        box->onlooker->after_call(box, &made, result);
+    }
+    return result;
+}
+
+static bool start_run(sandbox *box) {
+    keel_context *cx = box->cx;
+    box->files = memory_files_create();
+    keel_set_io(cx, memory_files_io(box->files));
+    box->run = keel_run_start(cx, box->script, &(keel_host){.call = host_call, .user = box});
+    keel_set_memory_budget(cx, cx->bytes + SIZE_LIMIT);
+    return keel_check(box->run) == KEEL_OK;
+}
+
+static void end_run(sandbox *box) {
+    FUZZ_EXPECT(keel_release(box->cx, box->run) == KEEL_OK, "the run cannot be released: %s",
+                keel_error(box->cx));
+    memory_files_destroy(box->files);
 }
 
 bool sandbox_open(sandbox *box, const char *text, size_t size) {
-    *box = (sandbox){.files = memory_files_create()};
+    *box = (sandbox){0};
     keel_context *cx = box->cx = fuzz_context(&box->memory, 0);
-    keel_set_io(cx, memory_files_io(box->files));
     FUZZ_EXPECT(register_sample_op(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
     box->first_foreign_op = keel_op_count(cx);
     FUZZ_EXPECT(fuzz_register_ops(cx) == KEEL_OK, "an op was not registered: %s", keel_error(cx));
 
     box->script = keel_script_parse(cx, "script", text, size);
-    box->run = keel_run_start(cx, box->script, &(keel_host){.call = host_call, .user = box});
-    if (keel_check(box->run) != KEEL_OK) {
+    if (!start_run(box)) {
         return false;
     }
-    keel_set_memory_budget(cx, cx->bytes + SIZE_LIMIT);
     while (keel_script_statement(cx, box->script, box->statements) != NULL) {
         box->statements++;
     }
     return true;
+}
+
+void sandbox_rewind(sandbox *box) {
+    end_run(box);
+    box->refusals = 0;
+    box->met_budget = false;
+    box->intercept = NULL;
+    box->onlooker = NULL;
+    box->cx->random = 0;
+    keel_set_grad_enabled(box->cx, true);
+    keel_set_memory_budget(box->cx, ORACLE_BUDGET);
+    FUZZ_EXPECT(start_run(box), "a script cannot be run again: %s", keel_error(box->cx));
 }
 
 const char *sandbox_step(sandbox *box, size_t index) {
@@ -168,6 +196,9 @@ const char *sandbox_step(sandbox *box, size_t index) {
                 box->statement->line, keel_error(box->cx));
     box->refusals = fuzz_mix(box->refusals, status != KEEL_OK);
     box->met_budget |= status == KEEL_ERROR_MEMORY;
+    if (box->onlooker != NULL) {
+        box->onlooker->after_statement(box, index, status != KEEL_OK);
+    }
     return exception;
 }
 
@@ -178,9 +209,8 @@ void sandbox_run(sandbox *box) {
 }
 
 void sandbox_close(sandbox *box) {
-    FUZZ_EXPECT(keel_release(box->cx, box->run) == KEEL_OK &&
-                    keel_release(box->cx, box->script) == KEEL_OK,
-                "the script cannot be released: %s", keel_error(box->cx));
+    end_run(box);
+    FUZZ_EXPECT(keel_release(box->cx, box->script) == KEEL_OK, "the script cannot be released: %s",
+                keel_error(box->cx));
     fuzz_finish(box->cx, &box->memory);
-    memory_files_destroy(box->files);
 }

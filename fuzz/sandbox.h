@@ -22,6 +22,12 @@ typedef struct call {
     const char *const *names;
 } call;
 
+/* Is told of each call and statement once it is over, and changes nothing. */
+typedef struct onlooker {
+    void (*after_call)(sandbox *box, const call *made, keel_value result);
+    void (*after_statement)(sandbox *box, size_t index, bool refused);
+} onlooker;
+
 struct sandbox {
     keel_context *cx;
     fuzz_memory memory;
@@ -37,11 +43,15 @@ struct sandbox {
     /* Stands in for sandbox_call if it is not NULL. */
     keel_value (*intercept)(sandbox *box, const call *made);
     void *user;
+    const onlooker *onlooker; /* or NULL */
 };
 
 /* Returns false, with no statements to run, if the text is not a script. Either way the sandbox
  * must be closed, and must not move until then. */
 bool sandbox_open(sandbox *box, const char *text, size_t size);
+
+/* Takes a script back to before its first statement, with no variables, files or interception. */
+void sandbox_rewind(sandbox *box);
 
 /* Runs one statement. Returns NULL or the name of its exception. */
 const char *sandbox_step(sandbox *box, size_t index);

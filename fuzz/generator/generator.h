@@ -38,6 +38,9 @@ typedef struct script_request {
  * few are accepted, however particular the op. */
 char *generate_script(const script_request *request);
 
+/* An onlooker for one run of this text. If the same text is mutated next, it is not run again. */
+const struct onlooker *survey_script(const char *data, size_t size);
+
 /* For LLVMFuzzerCustomMutator and LLVMFuzzerCustomCrossOver. The mutator learns the variables by
  * running its input, which the fuzzer has already survived. It never runs what it wrote, since a
  * crash in a mutator leaves no input behind. */

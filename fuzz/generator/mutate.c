@@ -1,25 +1,20 @@
 /* The custom mutator. It edits one statement of a script, and drops most of those that were refused
  * or slow when the script last ran, so that scripts stay mostly valid without being tried first. */
-#include "generator/writer.h"
+#include "generator/survey.h"
 
-#include "core/tensor.h"
 #include "oracles/oracles.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_STATEMENTS 128
-#define LONG_SCRIPT 22    /* statements, from which a script loses as many as it gains */
-#define SLOW_ELEMENTS 400 /* in a result */
+#define LONG_SCRIPT 22 /* statements, from which a script loses as many as it gains */
 
-/* A statement's text, with its line end, and what became of it. */
+/* A statement's text, with its line end. */
 typedef struct line {
     const char *data;
     size_t size;
-    const keel_op *op; /* the last that it called, or NULL */
-    bool refused;
-    bool slow;
+    const keel_op *op; /* the last that it called, if it is to be edited; or NULL */
 } line;
 
 static bool starts_with(const line *statement, const char *start) {
@@ -54,38 +49,6 @@ static const char *skip_lines(const char *at, const char *end, size_t count) {
         at = newline != NULL ? newline + 1 : end;
     }
     return at;
-}
-
-static void note_slow(void *statement, tensor *x) {
-    ((line *)statement)->slow |= x->layout.count > SLOW_ELEMENTS;
-}
-
-static keel_value note_call(sandbox *box, const call *made) {
-    line *statement = box->user;
-    statement->op = made->op;
-    keel_value result = sandbox_call(box, made);
-    visit_tensors(box->cx, result, note_slow, statement);
-    return result;
-}
-
-/* Runs the script, and lets the writer see the variables as they are before statement `place`. */
-static void survey(writer *w, sandbox *box, const char *data, size_t size, line *lines,
-                   size_t count, size_t place) {
-    const char *at = data;
-    size_t number = 1;
-    box->intercept = note_call;
-    for (size_t i = 0; i < count; i++) {
-        const keel_statement *next = keel_script_statement(box->cx, box->script, i + 1);
-        const char *end = skip_lines(at, data + size, next != NULL ? next->line - number : size);
-        lines[i] = (line){at, (size_t)(end - at)};
-        at = end;
-        number = next != NULL ? next->line : number;
-        box->user = &lines[i];
-        lines[i].refused = sandbox_step(box, i) != NULL;
-        if (i + 1 == place) {
-            writer_observe(w);
-        }
-    }
 }
 
 static unsigned first_free_name(const char *data, size_t size) {
@@ -324,30 +287,37 @@ size_t mutate_script(uint8_t *data, size_t size, size_t max_size, unsigned seed)
     }
     /* Now and then a script starts afresh: what is found early in a short one is easier to read. */
     size = chance(&w, 5) ? 0 : size;
-    (void)sandbox_open(&box, (const char *)data, size);
-    size_t count = box.statements < MAX_STATEMENTS ? box.statements : MAX_STATEMENTS;
-    size_t place = chance(&w, 50) ? count : below(&w, count + 1);
-    line lines[MAX_STATEMENTS + 1];
-    survey(&w, &box, (const char *)data, size, lines, count, place);
-    lines[count] = (line){"", 0};
-    w.next_name = first_free_name((const char *)data, size);
+    const char *at = (const char *)data;
+    const char *end = at + size;
+    const survey *found = survey_of(at, size, below(&w, UINT64_MAX));
+    (void)sandbox_open(&box, "", 0); /* for its op table */
+    w.variable_count = found->observer.variable_count;
+    memcpy(w.variables, found->observer.variables, w.variable_count * sizeof(variable));
+    w.next_name = first_free_name(at, size);
     follow_gradients(&w);
 
     text script = {0};
-    bool crowded = count > LONG_SCRIPT || size > max_size - max_size / 4;
+    bool crowded = found->count > LONG_SCRIPT || size > max_size - max_size / 4;
     put(&script, SCRIPT_HEADER);
-    for (size_t i = 0; i <= count; i++) {
-        const line *statement = &lines[i];
-        int drop = statement->refused ? 85 : statement->slow ? 30 : crowded ? 20 : 0;
-        if (starts_with(statement, "import numpy as np\n") ||
-            starts_with(statement, "import paddle\n")) {
-            statement = &lines[count];
+    for (size_t i = 0; i < found->count; i++) {
+        const outcome *each = &found->outcomes[i];
+        size_t lines = each[1].line > 0 ? each[1].line - (i > 0 ? each->line : 1) : size;
+        line statement = {at, (size_t)(skip_lines(at, end, lines) - at)};
+        at += statement.size;
+        if (starts_with(&statement, "import numpy as np\n") ||
+            starts_with(&statement, "import paddle\n")) {
+            statement.size = 0;
         }
-        if (i == place) {
-            edit(&w, &script, statement);
-        } else if (!chance(&w, drop)) {
-            put_line(&script, statement);
+        if (i == found->place) {
+            size_t length = statement.size > 0 ? strlen(each->op_name) : 0;
+            statement.op = keel_op_find(box.cx, each->op_places, each->op_name, length);
+            edit(&w, &script, &statement);
+        } else if (!chance(&w, each->refused ? 85 : each->slow ? 30 : crowded ? 20 : 0)) {
+            put_line(&script, &statement);
         }
+    }
+    if (found->place == found->count) {
+        edit(&w, &script, &(line){"", 0});
     }
     sandbox_close(&box);
     return deliver(&script, data, max_size);

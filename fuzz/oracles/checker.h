@@ -4,7 +4,6 @@
 #define KEEL_FUZZ_CHECKER_H
 
 #include "oracles/oracles.h"
-#include "sandbox.h"
 
 #include "autograd/graph.h"
 #include "core/value.h"
@@ -203,7 +202,7 @@ void watch_after_call(graph_watch *watch, keel_context *cx, const call *made, ke
  * visit_variables. */
 uint64_t watched_variables(const graph_watch *watch, sandbox *box);
 
-/* Those bits mean the same only in a run that has the same `refusals`. */
-void check_script_gradient(const char *text, size_t size, uint64_t refusals, uint64_t variables);
+/* Runs a script that has ended several times more. `variables` has those bits. */
+void check_script_gradient(sandbox *box, uint64_t variables);
 
 #endif

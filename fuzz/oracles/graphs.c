@@ -134,12 +134,10 @@ uint64_t watched_variables(const graph_watch *watch, sandbox *box) {
 }
 
 typedef struct replay {
-    const char *text;
-    size_t size;
-    uint64_t refusals;
+    sandbox *box;
+    uint64_t refusals; /* `variables` means the same only in a run that has these */
     uint64_t variables;
     experiment *trial;
-    keel_context *cx;
     const history *leaves[MAX_PROBED]; /* of the inputs, when they were made */
 } replay;
 
@@ -158,33 +156,30 @@ static keel_value move_leaves(sandbox *box, const call *made) {
 static void record_variable(void *user, tensor *x) {
     replay *self = user;
     if (self->variables & 1) {
-        experiment_tensor(self->trial, self->cx, x);
+        experiment_tensor(self->trial, self->box->cx, x);
     }
     self->variables >>= 1;
 }
 
 static void evaluate_script(void *user, experiment *trial) {
     replay self = *(const replay *)user;
-    sandbox box;
-    (void)sandbox_open(&box, self.text, self.size);
-    box.intercept = move_leaves;
-    box.user = &self;
+    sandbox *box = self.box;
+    sandbox_rewind(box);
+    box->intercept = move_leaves;
+    box->user = &self;
     self.trial = trial;
-    self.cx = box.cx;
-    sandbox_run(&box);
-    trial->spoiled |= box.refusals != self.refusals;
+    sandbox_run(box);
+    trial->spoiled |= box->refusals != self.refusals;
     /* A leaf that was overwritten or detached no longer stands for the input that was moved. */
     for (size_t i = 0; i < trial->input_count; i++) {
-        const tensor *leaf = tensor_of(box.cx, trial->inputs[i].tensor);
+        const tensor *leaf = tensor_of(box->cx, trial->inputs[i].tensor);
         trial->spoiled |= leaf->storage->version != 0 || graph_edge(leaf) != self.leaves[i];
     }
-    keel_set_memory_budget(box.cx, ORACLE_BUDGET);
-    visit_variables(&box, record_variable, &self);
-    experiment_end(trial, box.cx);
-    sandbox_close(&box);
+    keel_set_memory_budget(box->cx, ORACLE_BUDGET);
+    visit_variables(box, record_variable, &self);
+    experiment_end(trial, box->cx);
 }
 
-void check_script_gradient(const char *text, size_t size, uint64_t refusals, uint64_t variables) {
-    (void)compare_slopes(evaluate_script, &(replay){text, size, refusals, variables},
-                         "whole script");
+void check_script_gradient(sandbox *box, uint64_t variables) {
+    (void)compare_slopes(evaluate_script, &(replay){box, box->refusals, variables}, "whole script");
 }

@@ -2,13 +2,14 @@
 #ifndef KEEL_FUZZ_ORACLES_H
 #define KEEL_FUZZ_ORACLES_H
 
-#include <keel/op.h>
+#include "sandbox.h"
 
 #include <stdio.h>
 
 /* Carries on after a refused statement, and carries out directives. Text that is not a script is
  * only checked for leaks. */
 void check_script(const char *text, size_t size);
+void check_watched_script(const char *text, size_t size, const onlooker *watcher);
 
 /* In every call of the script, fails allocation N and then I/O call N, for every N, once and
  * persistently. */

@@ -139,42 +139,49 @@ static keel_value check_call(sandbox *box, const call *made) {
     return result;
 }
 
+static uint64_t outcome_of(sandbox *box) {
+    return fuzz_mix(box->refusals, variables_fingerprint(box));
+}
+
 /* A snapshot does not show a graph. One that a failed call damaged shows in what comes later. */
 static void expect_as_without_failures(const char *text, size_t size, uint64_t injected) {
     sandbox box;
     (void)sandbox_open(&box, text, size);
     sandbox_run(&box);
-    FUZZ_EXPECT(box.met_budget || injected == fuzz_mix(box.refusals, variables_fingerprint(&box)),
+    FUZZ_EXPECT(box.met_budget || injected == outcome_of(&box),
                 "an injected failure changed the rest of the script");
     sandbox_close(&box);
 }
 
-static void run_checked(const char *text, size_t size, const injection *sweep) {
+static void run_checked(const char *text, size_t size, const injection *sweep,
+                        const onlooker *watcher) {
     checker self = {.sweep = sweep};
-    uint64_t outcome = 0;
-    uint64_t variables = 0;
     sandbox box;
     count_script();
     if (sandbox_open(&box, text, size)) {
         box.intercept = check_call;
         box.user = &self;
+        box.onlooker = watcher;
         sandbox_run(&box);
-        variables = watched_variables(&self.watch, &box);
         expect_still_dead(box.cx, &self.graves);
-        outcome = self.injected ? fuzz_mix(box.refusals, variables_fingerprint(&box)) : 0;
+        if (self.injected && !box.met_budget) {
+            expect_as_without_failures(text, size, outcome_of(&box));
+        }
+        uint64_t variables =
+            has_passed(self.watch.trail) ? 0 : watched_variables(&self.watch, &box);
+        if (variables != 0) {
+            check_script_gradient(&box, variables);
+            note_passed(self.watch.trail, VERDICT_UNKNOWN);
+        }
     }
     sandbox_close(&box);
-
-    if (self.injected && !box.met_budget) {
-        expect_as_without_failures(text, size, outcome);
-    }
-    if (variables != 0 && !has_passed(self.watch.trail)) {
-        check_script_gradient(text, size, box.refusals, variables);
-        note_passed(self.watch.trail, VERDICT_UNKNOWN);
-    }
 }
 
-void check_script(const char *text, size_t size) { run_checked(text, size, NULL); }
+void check_script(const char *text, size_t size) { run_checked(text, size, NULL, NULL); }
+
+void check_watched_script(const char *text, size_t size, const onlooker *watcher) {
+    run_checked(text, size, NULL, watcher);
+}
 
 void sweep_script(const char *text, size_t size) {
     static const injection sweeps[] = {
@@ -184,6 +191,6 @@ void sweep_script(const char *text, size_t size) {
         {KEEL_FAULT_IO, true, 1, SIZE_MAX},
     };
     for (size_t i = 0; i < COUNT_OF(sweeps); i++) {
-        run_checked(text, size, &sweeps[i]);
+        run_checked(text, size, &sweeps[i], NULL);
     }
 }
