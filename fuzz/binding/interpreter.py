@@ -6,8 +6,9 @@ import random
 import sys
 import types
 
-import keel
 import protocols
+
+import keel
 
 
 class Incomparable(Exception):

@@ -158,9 +158,10 @@ def check(x, choose, failing):
     """Returns the name of a way out of the module that changes x's elements, or None."""
 
     def sweeping(function, *arguments, **options):
-        for nth in itertools.count(choose([1, 1, 2, 4, 8])):
-            if (result := failing(nth, function, arguments, options)) is not MemoryError:
-                return result
+        nth = choose([1, 1, 2, 4, 8])
+        while (result := failing(nth, function, arguments, options)) is MemoryError:
+            nth += 1
+        return result
 
     call = choose([sweeping, operator.call, operator.call])
     if real_numpy(x) != elements(x)[1]:
