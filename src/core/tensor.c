@@ -24,7 +24,7 @@ static tensor *tensor_blank(keel_context *cx) {
         x->storage = NULL;
         x->lod = NULL;
         x->stop_gradient = true;
-        x->founder = x->unlinked = false;
+        x->given_up = x->founder = x->unlinked = false;
         x->history = NULL;
         x->grad = NULL;
         x->family = NULL;
@@ -128,6 +128,14 @@ bool tensor_is_exclusive(const tensor *x) {
     return x->header.references == 1 && x->storage->header.references == 1 &&
            x->storage->share == NULL && x->layout.contiguous &&
            x->storage->size == (size_t)x->layout.count * keel_dtype_size(x->layout.dtype);
+}
+
+keel_tensor tensor_give_up(keel_context *cx, keel_tensor x) {
+    tensor *given = tensor_of(cx, x);
+    if (given != NULL) {
+        given->given_up = tensor_is_exclusive(given) && given->lod == NULL;
+    }
+    return x;
 }
 
 void tensor_set_history(keel_context *cx, tensor *x, history *node) {

@@ -19,7 +19,8 @@ typedef struct history {
 struct tensor {
     object header;
     storage *storage;
-    lod *lod; /* or NULL */
+    lod *lod;      /* or NULL */
+    bool given_up; /* see tensor_give_up */
 
     /* autograd/ keeps these. A float tensor that does not stop gradients has a history. */
     bool stop_gradient;
@@ -54,6 +55,10 @@ int64_t tensor_offset(const tensor *x);
 
 /* Whether `x` is all of its storage, and one reference is the only way to either. */
 bool tensor_is_exclusive(const tensor *x);
+
+/* Returns `x`, for one last use as an input of a kernel. That call may release the handle, and put
+ * its result in the same memory. */
+KEEL_MUST_USE keel_tensor tensor_give_up(keel_context *cx, keel_tensor x);
 
 /* Replaces the tensor's history with `node`, which is retained and may be NULL. */
 void tensor_set_history(keel_context *cx, tensor *x, history *node);

@@ -36,7 +36,7 @@ static keel_status leaky_relu_kernel(keel_frame *f) {
 }
 
 GRADIENT(leaky_relu, OP(g, where, OP(g, greater_equal, keel_saved(g, 0), 0), g->grad,
-                        OP(g, multiply, g->grad, g->args[1])))
+                        TEMP(g, multiply, g->grad, g->args[1])))
 DEFINE_OP_AND_IN_PLACE(leaky_relu, .doc = "x where it is positive, else negative_slope * x.",
                        .places = KEEL_AT_FUNCTIONAL,
                        .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED),
@@ -76,7 +76,7 @@ THROUGH_KERNEL(silu, -a, MATH_EXP, a / (1 + b))
 static keel_tensor silu_grad(keel_gradient *g, size_t input) {
     keel_tensor x = keel_saved(g, input);
     keel_tensor gate = OP(g, sigmoid, x);
-    return OP(g, multiply, g->grad, OP(g, add, gate, OP(g, sigmoid_backward, x, gate)));
+    return OP(g, multiply, g->grad, TEMP(g, add, gate, TEMP(g, sigmoid_backward, x, gate)));
 }
 
 DEFINE_OP(silu, .doc = "x * sigmoid(x).", .places = KEEL_AT_FUNCTIONAL,
@@ -100,24 +100,28 @@ static keel_status gelu_kernel(keel_frame *f) {
     return is_approximate(f->args[1]) ? tanh_gelu_kernel(f) : exact_gelu_kernel(f);
 }
 
-/* With gelu(x) = x * (1 + s(x)) / 2, the slope is (1 + s + x * s') / 2. */
+/* With gelu(x) = x * (1 + s(x)) / 2, the slope is (1 + s + x * s') / 2. These give s + x * s'. */
+
+static keel_tensor exact_gelu_rise(keel_gradient *g, keel_tensor x) {
+    keel_tensor bell = TEMP(g, exp, TEMP(g, scale, TEMP(g, square, x), -0.5, log(SQRT_2_OVER_PI)));
+    return TEMP(g, add, TEMP(g, multiply, x, bell), TEMP(g, erf, TEMP(g, multiply, x, M_SQRT1_2)));
+}
+
+/* sqrt(2 / pi) * (x + weight * x^3). */
+static keel_tensor gelu_cubic(keel_gradient *g, keel_tensor x, double weight) {
+    return TEMP(g, multiply, x,
+                TEMP(g, scale, TEMP(g, square, x), SQRT_2_OVER_PI * weight, SQRT_2_OVER_PI));
+}
+
+static keel_tensor tanh_gelu_rise(keel_gradient *g, keel_tensor x) {
+    keel_tensor s = OP(g, tanh, gelu_cubic(g, x, GELU_CUBIC));
+    return TEMP(g, add, s, TEMP(g, tanh_backward, gelu_cubic(g, x, 3 * GELU_CUBIC), s));
+}
+
 static keel_tensor gelu_grad(keel_gradient *g, size_t input) {
     keel_tensor x = keel_saved(g, input);
-    keel_tensor square = OP(g, square, x);
-    keel_tensor s;
-    keel_tensor x_times_slope;
-    if (is_approximate(g->args[1])) {
-        s = OP(
-            g, tanh,
-            OP(g, multiply, x, OP(g, scale, square, SQRT_2_OVER_PI * GELU_CUBIC, SQRT_2_OVER_PI)));
-        keel_tensor inner = OP(g, scale, square, 3 * SQRT_2_OVER_PI * GELU_CUBIC, SQRT_2_OVER_PI);
-        x_times_slope = OP(g, tanh_backward, OP(g, multiply, x, inner), s);
-    } else {
-        s = OP(g, erf, OP(g, multiply, x, M_SQRT1_2));
-        x_times_slope =
-            OP(g, multiply, x, OP(g, exp, OP(g, scale, square, -0.5, log(SQRT_2_OVER_PI))));
-    }
-    return OP(g, multiply, g->grad, OP(g, scale, OP(g, add, s, x_times_slope), 0.5, 0.5));
+    keel_tensor rise = is_approximate(g->args[1]) ? tanh_gelu_rise(g, x) : exact_gelu_rise(g, x);
+    return OP(g, multiply, g->grad, TEMP(g, scale, rise, 0.5, 0.5));
 }
 
 DEFINE_OP(gelu, .doc = "The Gaussian error linear unit.", .places = KEEL_AT_FUNCTIONAL,

@@ -27,7 +27,7 @@ static keel_tensor divide_grad(keel_gradient *g, size_t input) {
     if (g->shared.bits == 0) {
         g->shared = OP(g, divide, g->grad, keel_saved(g, 1));
     }
-    return input == 0 ? g->shared : OP(g, neg, OP(g, multiply, g->shared, keel_saved_output(g)));
+    return input == 0 ? g->shared : OP(g, neg, TEMP(g, multiply, g->shared, keel_saved_output(g)));
 }
 
 DEFINE_OP_AND_IN_PLACE(
@@ -90,8 +90,8 @@ DEFINE_OP_AND_IN_PLACE(floor_divide, .doc = "Elementwise quotient, rounded down.
                        DIVISION(floor_divide, 0));
 
 GRADIENT(remainder, input == 0 ? g->grad
-                               : OP(g, multiply, OP(g, neg, g->grad),
-                                    OP(g, floor_divide, keel_saved(g, 0), keel_saved(g, 1))))
+                               : OP(g, multiply, TEMP(g, neg, g->grad),
+                                    TEMP(g, floor_divide, keel_saved(g, 0), keel_saved(g, 1))))
 DEFINE_OP_AND_IN_PLACE(remainder, .doc = "Elementwise remainder, with the sign of y.",
                        DIVISION(remainder, KEEL_SAVED), .grad = remainder_grad);
 DEFINE_OP_AND_IN_PLACE(mod, .doc = "The same as remainder.", DIVISION(remainder, KEEL_SAVED),
@@ -142,14 +142,15 @@ static keel_tensor pow_grad(keel_gradient *g, size_t input) {
     keel_tensor x = keel_saved(g, 0);
     if (input == 0 && value_is_number(g->args[1])) {
         double y = value_real(g->args[1]);
-        return OP(g, multiply, OP(g, multiply, g->grad, y), OP(g, pow, x, y != 0 ? y - 1 : 0));
+        return OP(g, multiply, TEMP(g, multiply, g->grad, y), TEMP(g, pow, x, y != 0 ? y - 1 : 0));
     }
     keel_tensor y = keel_saved(g, 1);
     keel_tensor at_zero = OP(g, logical_and, OP(g, equal, x, 0),
                              input == 0 ? OP(g, equal, y, 0) : OP(g, greater_equal, y, 0));
     keel_tensor base = OP(g, where, at_zero, 1, x);
-    keel_tensor slope = input == 0 ? OP(g, multiply, y, OP(g, pow, base, OP(g, subtract, y, 1)))
-                                   : OP(g, multiply, OP(g, pow, x, y), OP(g, log, base));
+    keel_tensor slope = input == 0
+                            ? TEMP(g, multiply, y, TEMP(g, pow, base, TEMP(g, subtract, y, 1)))
+                            : TEMP(g, multiply, TEMP(g, pow, x, y), TEMP(g, log, base));
     return OP(g, multiply, g->grad, slope);
 }
 
@@ -163,14 +164,14 @@ static DEFINE_OP(lead, .params = OPERANDS(0), ELEMENTWISE(lead, KEEL_FLOATS, 0))
 
 NUMBER_KERNEL(maximum, 2, GREATER(a, b))
 GRADIENT(maximum,
-         OP(g, multiply, g->grad, OP(g, lead, keel_saved(g, input), keel_saved(g, 1 - input))))
+         OP(g, multiply, g->grad, TEMP(g, lead, keel_saved(g, input), keel_saved(g, 1 - input))))
 DEFINE_OP(maximum, .doc = "Elementwise maximum; NaN wins.", .places = KEEL_EVERYWHERE,
           .params = OPERANDS(KEEL_SAVED), ELEMENTWISE(maximum, KEEL_COMPUTABLE, 0),
           .grad = maximum_grad);
 
 NUMBER_KERNEL(minimum, 2, LESSER(a, b))
 GRADIENT(minimum,
-         OP(g, multiply, g->grad, OP(g, lead, keel_saved(g, 1 - input), keel_saved(g, input))))
+         OP(g, multiply, g->grad, TEMP(g, lead, keel_saved(g, 1 - input), keel_saved(g, input))))
 DEFINE_OP(minimum, .doc = "Elementwise minimum; NaN wins.", .places = KEEL_EVERYWHERE,
           .params = OPERANDS(KEEL_SAVED), ELEMENTWISE(minimum, KEEL_COMPUTABLE, 0),
           .grad = minimum_grad);

@@ -26,12 +26,14 @@ static void run_stages(void *out, const void *const *in, size_t count, const voi
         math_apply(s->isa, s->function, s->dtype, out, in[0], count);
         return;
     }
-    _Alignas(64) char middle[4096];
+    _Alignas(64) char middle[1024];
     size_t size = keel_dtype_size(s->dtype);
     size_t step = sizeof middle / size;
     for (size_t done = 0; done < count; done += step) {
         size_t run = count - done < step ? count - done : step;
         const void *operands[] = {(const char *)in[0] + done * size, middle};
+        prefetch_ahead(operands[0], sizeof middle);
+        prefetch_ahead((char *)out + done * size, sizeof middle);
         s->before->by_dtype[s->dtype][s->isa](middle, operands, run, NULL);
         math_apply(s->isa, s->function, s->dtype, middle, middle, run);
         s->after->by_dtype[s->dtype][s->isa]((char *)out + done * size, operands, run, NULL);

@@ -29,7 +29,7 @@ DEFINE_OP_AND_IN_PLACE(neg, .doc = "Elementwise -x.", OF_NUMBERS(neg, KEEPS_NOTH
                        .grad = neg_grad);
 
 SPLIT_KERNEL(abs, 1, fabs(a), a < 0 ? -(U)a : (U)a)
-GRADIENT(abs, TIMES(OP(g, sign, INPUT)))
+GRADIENT(abs, TIMES(TEMP(g, sign, INPUT)))
 DEFINE_OP_AND_IN_PLACE(abs, .doc = "Absolute value.", OF_NUMBERS(abs, KEEPS_INPUT),
                        .grad = abs_grad);
 
@@ -38,7 +38,7 @@ DEFINE_OP(sign, .doc = "-1, 0 or 1; NaN stays NaN.", OF_NUMBERS(sign, KEEPS_NOTH
           .grad = grad_zero);
 
 NUMBER_KERNEL(square, 1, (U)a *(U)a)
-GRADIENT(square, TIMES(OP(g, multiply, INPUT, 2)))
+GRADIENT(square, TIMES(TEMP(g, multiply, INPUT, 2)))
 DEFINE_OP_AND_IN_PLACE(square, .doc = "Elementwise x * x.", OF_NUMBERS(square, KEEPS_INPUT),
                        .grad = square_grad);
 
@@ -63,16 +63,16 @@ DEFINE_OP_AND_IN_PLACE(trunc, .doc = "Rounds toward zero.", .places = KEEL_EVERY
                        ELEMENTWISE(trunc, KEEL_NUMBERS, 0), .grad = grad_zero);
 
 FLOAT_KERNEL(reciprocal, 1, 1 / a)
-GRADIENT(reciprocal, TIMES(OP(g, neg, OP(g, square, OUTPUT))))
+GRADIENT(reciprocal, TIMES(TEMP(g, neg, TEMP(g, square, OUTPUT))))
 DEFINE_OP_AND_IN_PLACE(reciprocal, .doc = "Elementwise 1 / x.",
                        OF_FLOATS(reciprocal, KEEPS_OUTPUT));
 
 FLOAT_KERNEL(sqrt, 1, sqrt(a))
-GRADIENT(sqrt, OVER(OP(g, multiply, OUTPUT, 2)))
+GRADIENT(sqrt, OVER(TEMP(g, multiply, OUTPUT, 2)))
 DEFINE_OP_AND_IN_PLACE(sqrt, .doc = "Square root.", OF_FLOATS(sqrt, KEEPS_OUTPUT));
 
 FLOAT_KERNEL(rsqrt, 1, 1 / sqrt(a))
-GRADIENT(rsqrt, TIMES(OP(g, multiply, OP(g, pow, OUTPUT, 3), -0.5)))
+GRADIENT(rsqrt, TIMES(TEMP(g, multiply, TEMP(g, pow, OUTPUT, 3), -0.5)))
 DEFINE_OP_AND_IN_PLACE(rsqrt, .doc = "One over the square root.", OF_FLOATS(rsqrt, KEEPS_OUTPUT));
 
 MATH_KERNEL(exp, MATH_EXP)
@@ -80,7 +80,7 @@ GRADIENT(exp, TIMES(OUTPUT))
 DEFINE_OP_AND_IN_PLACE(exp, .doc = "e to the power x.", OF_FLOATS(exp, KEEPS_OUTPUT));
 
 MATH_KERNEL(expm1, MATH_EXPM1)
-GRADIENT(expm1, TIMES(OP(g, add, OUTPUT, 1)))
+GRADIENT(expm1, TIMES(TEMP(g, add, OUTPUT, 1)))
 DEFINE_OP_AND_IN_PLACE(expm1, .doc = "exp(x) - 1, accurate near 0.",
                        OF_FLOATS(expm1, KEEPS_OUTPUT));
 
@@ -89,21 +89,22 @@ GRADIENT(log, OVER(INPUT))
 DEFINE_OP_AND_IN_PLACE(log, .doc = "Natural logarithm.", OF_FLOATS(log, KEEPS_INPUT));
 
 MATH_KERNEL(log2, MATH_LOG2)
-GRADIENT(log2, OVER(OP(g, multiply, INPUT, M_LN2)))
+GRADIENT(log2, OVER(TEMP(g, multiply, INPUT, M_LN2)))
 DEFINE_OP_AND_IN_PLACE(log2, .doc = "Logarithm to base 2.", OF_FLOATS(log2, KEEPS_INPUT));
 
 MATH_KERNEL(log1p, MATH_LOG1P)
-GRADIENT(log1p, OVER(OP(g, add, INPUT, 1)))
+GRADIENT(log1p, OVER(TEMP(g, add, INPUT, 1)))
 DEFINE_OP_AND_IN_PLACE(log1p, .doc = "log(1 + x), accurate near 0.", OF_FLOATS(log1p, KEEPS_INPUT));
 
 MATH_KERNEL(sin, MATH_SIN)
-GRADIENT(sin, TIMES(OP(g, cos, INPUT)))
+GRADIENT(sin, TIMES(TEMP(g, cos, INPUT)))
 DEFINE_OP_AND_IN_PLACE(sin, .doc = "Sine, of radians.", OF_FLOATS(sin, KEEPS_INPUT));
 
 MATH_KERNEL(cos, MATH_COS)
-GRADIENT(cos, TIMES(OP(g, neg, OP(g, sin, INPUT))))
+GRADIENT(cos, TIMES(TEMP(g, neg, TEMP(g, sin, INPUT))))
 DEFINE_OP_AND_IN_PLACE(cos, .doc = "Cosine, of radians.", OF_FLOATS(cos, KEEPS_INPUT));
 
 MATH_KERNEL(erf, MATH_ERF)
-GRADIENT(erf, TIMES(OP(g, multiply, OP(g, exp, OP(g, neg, OP(g, square, INPUT))), M_2_SQRTPI)))
+GRADIENT(erf,
+         TIMES(TEMP(g, multiply, TEMP(g, exp, TEMP(g, neg, TEMP(g, square, INPUT))), M_2_SQRTPI)))
 DEFINE_OP_AND_IN_PLACE(erf, .doc = "The error function.", OF_FLOATS(erf, KEEPS_INPUT));

@@ -65,7 +65,7 @@ static keel_tensor reduce_losses(const keel_frame *f, keel_value reduction, keel
 static keel_status mse_loss_compose(keel_frame *f) {
     keel_value work = keel_type(f->work);
     keel_tensor errors =
-        OP(f, subtract, OP(f, astype, f->args[0], work), OP(f, astype, f->args[1], work));
+        TEMP(f, subtract, OP(f, astype, f->args[0], work), OP(f, astype, f->args[1], work));
     keel_tensor loss = reduce_losses(f, f->args[2], OP(f, square, errors));
     return keel_return(f, OP(f, astype, loss, keel_type(f->dtype)));
 }

@@ -145,7 +145,8 @@ static keel_status row_softmax_kernel(keel_frame *f) { return run_rows(f, softma
 static keel_tensor row_softmax_grad(keel_gradient *g, size_t input) {
     (void)input;
     keel_tensor y = keel_saved_output(g);
-    return OP(g, multiply, y, OP(g, subtract, g->grad, row_sums(g, OP(g, multiply, g->grad, y))));
+    return OP(g, multiply, y,
+              TEMP(g, subtract, g->grad, row_sums(g, TEMP(g, multiply, g->grad, y))));
 }
 
 ROW_OP(row_softmax, KEEL_SAVES_OUTPUT, X_PARAM(KEEL_PACKED));
@@ -156,7 +157,7 @@ static keel_status row_log_softmax_kernel(keel_frame *f) {
 
 GRADIENT(row_log_softmax,
          OP(g, subtract, g->grad,
-            OP(g, multiply, OP(g, exp, keel_saved_output(g)), row_sums(g, g->grad))))
+            TEMP(g, multiply, TEMP(g, exp, keel_saved_output(g)), row_sums(g, g->grad))))
 ROW_OP(row_log_softmax, KEEL_SAVES_OUTPUT, X_PARAM(KEEL_PACKED));
 
 /* Runs a primitive along the call's axis, by swapping that with the last one. */
@@ -200,13 +201,20 @@ static keel_status standardise_kernel(keel_frame *f) {
     return run_rows(f, standardise_block, f->args[1].real);
 }
 
+static keel_tensor row_means(const keel_gradient *g, keel_tensor x) {
+    return OP(g, mean, x, -1, true);
+}
+
 static keel_tensor standardise_grad(keel_gradient *g, size_t input) {
     keel_tensor x = keel_saved(g, input);
-    keel_tensor scale = OP(g, rsqrt, OP(g, add, OP(g, var, x, -1, false, true), g->args[1]));
-    keel_tensor y = OP(g, multiply, OP(g, subtract, x, OP(g, mean, x, -1, true)), scale);
-    keel_tensor along_y = OP(g, multiply, y, OP(g, mean, OP(g, multiply, g->grad, y), -1, true));
-    keel_tensor centred = OP(g, subtract, g->grad, OP(g, mean, g->grad, -1, true));
-    return OP(g, multiply, OP(g, subtract, centred, along_y), scale);
+    keel_tensor centred = OP(g, subtract, x, row_means(g, x));
+    keel_tensor scale =
+        OP(g, rsqrt, OP(g, add, row_means(g, TEMP(g, square, centred)), g->args[1]));
+    keel_tensor y = OP(g, multiply, tensor_give_up(g->cx, centred), scale);
+    keel_tensor lean = row_means(g, TEMP(g, multiply, g->grad, y));
+    keel_tensor across_y =
+        TEMP(g, subtract, g->grad, TEMP(g, multiply, tensor_give_up(g->cx, y), lean));
+    return OP(g, multiply, TEMP(g, subtract, across_y, row_means(g, g->grad)), scale);
 }
 
 ROW_OP(standardise, 0, X_PARAM(KEEL_PACKED | KEEL_SAVED), {"epsilon", KEEL_PARAM_FLOAT});

@@ -20,8 +20,11 @@
     DEFINE_OP(id, __VA_ARGS__);                                                                    \
     DEFINE_OP(id##_, .in_place = true, __VA_ARGS__)
 
-/* Calls an op from a rule, given the rule's frame or gradient. */
+/* Calls an op from a rule, given the rule's frame or gradient. TEMP is for a result that goes
+ * straight to a kernel and nowhere else: a formula then needs a few tensors, and not one for each
+ * step. */
 #define OP(rule, id, ...) KEEL_OP((rule)->cx, id, __VA_ARGS__)
+#define TEMP(rule, id, ...) tensor_give_up((rule)->cx, OP(rule, id, __VA_ARGS__))
 #define CALL(rule, id, ...) KEEL_CALL((rule)->cx, id, __VA_ARGS__)
 
 static inline bool is_none(keel_value value) { return value.kind == KEEL_KIND_NONE; }

@@ -171,8 +171,8 @@ DEFINE_OP(prod, .doc = "The product over some axes.", .places = KEEL_EVERYWHERE,
 /* The elements that tie share the gradient equally. */
 static keel_tensor extreme_grad(keel_gradient *g, size_t input) {
     keel_tensor x = keel_saved(g, input);
-    keel_tensor chosen =
-        OP(g, logical_or, OP(g, equal, x, with_all_axes(g, keel_saved_output(g))), OP(g, isnan, x));
+    keel_tensor chosen = OP(
+        g, logical_or, TEMP(g, equal, x, with_all_axes(g, keel_saved_output(g))), OP(g, isnan, x));
     keel_tensor ties = OP(g, sum, chosen, g->args[1], CALL(g, tensor_dtype, g->grad), true);
     return OP(g, where, chosen, OP(g, divide, with_all_axes(g, g->grad), ties), 0);
 }
@@ -210,7 +210,7 @@ static keel_status logsumexp_compose(keel_frame *f) {
                                             : OP(f, sum, OP(f, detach, x), axes, keel_none(), true);
     shift = OP(f, where, OP(f, isinf, shift), 0, shift);
     keel_tensor total =
-        OP(f, sum, OP(f, exp, OP(f, subtract, x, shift)), axes, keel_none(), f->args[2]);
+        OP(f, sum, OP(f, exp, TEMP(f, subtract, x, shift)), axes, keel_none(), f->args[2]);
     keel_tensor result =
         OP(f, add, OP(f, log, total), OP(f, sum, shift, axes, keel_none(), f->args[2]));
     return keel_return(f, OP(f, astype, result, keel_type(f->dtype)));
@@ -225,7 +225,7 @@ static keel_tensor variance(const keel_frame *f) {
     bool unbiased = is_none(f->args[2]) || f->args[2].integer;
     int64_t freedom = max_i64(reduced_count(layout_shape(f->in[0]), axes) - unbiased, 0);
     keel_tensor x = widened(f);
-    keel_tensor squares = OP(f, square, OP(f, subtract, x, OP(f, mean, x, axes, true)));
+    keel_tensor squares = OP(f, square, TEMP(f, subtract, x, OP(f, mean, x, axes, true)));
     return OP(f, divide, OP(f, sum, squares, axes, keel_none(), f->args[3]), freedom);
 }
 

@@ -15,8 +15,9 @@ typedef struct call {
     tensor **tensors; /* beside frame.in: the arguments themselves, NULL for numbers */
 
     uint32_t operand_dtypes; /* of those that are operands; every dtype if an operand is a number */
-    bool has_past; /* one of them has a history, or may have come to have one through a write */
-    tensor *made;  /* owned: a result that needs no handle but the caller's */
+    bool has_past;     /* one of them has a history, or may have come to have one through a write */
+    bool has_given_up; /* one of them is the call's to release */
+    tensor *made;      /* owned: a result that needs no handle but the caller's */
 
     /* Room for what the frame points at. Longer lists go to scratch memory. */
     tensor *tensor_slots[KEEL_MAX_PARAMS];

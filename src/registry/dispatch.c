@@ -93,6 +93,30 @@ static keel_status finish(call *c, tensor *result) {
     return records ? graph_record(f, c->params, c->tensors, result) : KEEL_OK;
 }
 
+/* A tensor for the inferred result: an input that was given up if one will do, or a new one. */
+static tensor *make_result(const call *c, keel_dtype dtype) {
+    const keel_frame *f = &c->frame;
+    bool may_reuse = c->has_given_up && (f->op->flags & KEEL_ELEMENTWISE) != 0 &&
+                     !(f->cx->recording && c->has_past);
+    for (size_t i = 0; may_reuse && i < f->in_count; i++) {
+        tensor *x = c->tensors[i];
+        if (x != NULL && x->given_up && x->layout.dtype == dtype &&
+            layout_same_shape(&x->layout, &f->out)) {
+            return object_retain(x);
+        }
+    }
+    return tensor_new(f->cx, dtype, f->out.rank, f->out.shape);
+}
+
+static void release_given_up(call *c) {
+    for (size_t i = 0; c->has_given_up && i < c->frame.in_count; i++) {
+        if (c->tensors[i] != NULL && c->tensors[i]->given_up) {
+            c->tensors[i]->given_up = false;
+            keel_release(c->frame.cx, c->frame.args[i]);
+        }
+    }
+}
+
 static keel_status run_kernel(call *c, tensor *target) {
     keel_frame *f = &c->frame;
     keel_context *cx = f->cx;
@@ -107,7 +131,7 @@ static keel_status run_kernel(call *c, tensor *target) {
     }
     keel_dtype dtype = f->out.dtype;
     bool wide = dtype == f->dtype && (f->op->flags & KEEL_ELEMENTWISE) == 0;
-    tensor *result = tensor_new(cx, wide ? f->work : dtype, f->out.rank, f->out.shape);
+    tensor *result = make_result(c, wide ? f->work : dtype);
     if (result == NULL) {
         return cx->status;
     }
@@ -125,7 +149,9 @@ static keel_status run_kernel(call *c, tensor *target) {
         object_release(cx, result);
         result = narrow;
     }
-    return finish(c, result);
+    status = finish(c, result);
+    release_given_up(c);
+    return status;
 }
 
 static keel_status run_view(call *c) {
