@@ -186,7 +186,8 @@ static tensor *receiver_of(const pass *p, const node *n) {
     return p->to_sinks && n->wanted && sink != NULL && !sink->stop_gradient ? sink : NULL;
 }
 
-/* Gives a wanted gradient memory of its own, and adds to it the `grad` that it will replace. */
+/* Gives a wanted gradient memory of its own, and adds to a leaf's the `grad` that it will replace.
+ * As in Paddle, a retained one starts afresh. */
 static keel_status settle(const pass *p, node *n) {
     keel_context *cx = p->cx;
     if (!tensor_is_exclusive(tensor_of(cx, n->gradient))) {
@@ -197,7 +198,7 @@ static keel_status settle(const pass *p, node *n) {
         return graph_start_flow(cx, tensor_of(cx, n->gradient));
     }
     const tensor *sink = receiver_of(p, n);
-    if (sink == NULL || sink->grad == NULL) {
+    if (sink == NULL || sink->grad == NULL || n->op != NULL) {
         return KEEL_OK;
     }
     keel_tensor old = tensor_handle(cx, object_retain(sink->grad));
@@ -257,6 +258,7 @@ static keel_status run(pass *p) {
 
 /* As in Paddle, an alias of the old gradient sees the new one. */
 static void deliver(keel_context *cx, tensor *sink, tensor *gradient) {
+    sink->grad_is_leaf = sink->grad_is_leaf || sink->grad == NULL;
     if (sink->grad == NULL || tensor_is_exclusive(sink->grad)) {
         object_release(cx, sink->grad);
         sink->grad = object_retain(gradient);

@@ -8,7 +8,7 @@
 
 /* node.c */
 
-/* Records that the frame's op made `result`, if any input needs a gradient. `tensors` stands
+/* Records that the frame's op made `result`, unless every input stops gradients. `tensors` stands
  * beside the frame's inputs. */
 KEEL_MUST_USE keel_status graph_record(const keel_frame *f, size_t params, tensor *const *tensors,
                                        tensor *result);
@@ -19,8 +19,14 @@ bool graph_is_leaf(const history *node);
 /* Gives `x` a fresh leaf as its history. */
 KEEL_MUST_USE keel_status graph_make_leaf(keel_context *cx, tensor *x);
 
-/* The history that a gradient of `x` flows into, or NULL. Call graph_update first. */
-static inline history *graph_edge(const tensor *x) { return x->stop_gradient ? NULL : x->history; }
+/* Gives `x`, which has no history, one that leads nowhere. */
+KEEL_MUST_USE keel_status graph_make_dead_end(keel_context *cx, const keel_op *op, tensor *x);
+
+/* The history that a gradient of `x` flows into, or NULL. Call graph_update first. As in Paddle, a
+ * tensor of any dtype can have a history, but only that of a float carries a gradient. */
+static inline history *graph_edge(const tensor *x) {
+    return !x->stop_gradient && keel_dtype_in(x->layout.dtype, KEEL_FLOATS) ? x->history : NULL;
+}
 
 /* writes.c */
 

@@ -97,14 +97,19 @@ static void set_port(port *p, int64_t **room, const tensor *x, bool saved) {
     }
 }
 
-static bool has_flag(const keel_op *op, size_t input, uint32_t flag) {
-    return (keel_input_param(op, input)->flags & flag) != 0;
+keel_status graph_make_dead_end(keel_context *cx, const keel_op *op, tensor *x) {
+    node *self = node_new(cx, sizeof *self);
+    if (self == NULL) {
+        return cx->status;
+    }
+    self->op = op;
+    x->history = &self->history;
+    x->stop_gradient = false;
+    return KEEL_OK;
 }
 
-static history *edge_of_input(const keel_op *op, tensor *const *tensors, size_t input) {
-    return tensors[input] != NULL && !has_flag(op, input, KEEL_CONSTANT)
-               ? graph_edge(tensors[input])
-               : NULL;
+static bool has_flag(const keel_op *op, size_t input, uint32_t flag) {
+    return (keel_input_param(op, input)->flags & flag) != 0;
 }
 
 static node *node_of_call(const keel_frame *f, size_t params, tensor *const *tensors,
@@ -142,7 +147,8 @@ static node *node_of_call(const keel_frame *f, size_t params, tensor *const *ten
             *p = (port){.dtype = f->work};
         } else {
             set_port(p, &room, tensors[i], has_flag(op, i, KEEL_SAVED));
-            p->source = object_retain(edge_of_input(op, tensors, i));
+            p->source =
+                has_flag(op, i, KEEL_CONSTANT) ? NULL : object_retain(graph_edge(tensors[i]));
         }
     }
     self->op = op;
@@ -154,15 +160,15 @@ static node *node_of_call(const keel_frame *f, size_t params, tensor *const *ten
 
 keel_status graph_record(const keel_frame *f, size_t params, tensor *const *tensors,
                          tensor *result) {
-    if (!keel_dtype_in(result->layout.dtype, KEEL_FLOATS)) {
-        return KEEL_OK;
-    }
     bool needed = false;
     for (size_t i = 0; i < f->in_count; i++) {
         if (tensors[i] != NULL) {
             TRY(graph_update(f->cx, tensors[i]));
-            needed = needed || edge_of_input(f->op, tensors, i) != NULL;
+            needed = needed || !(tensors[i]->stop_gradient || has_flag(f->op, i, KEEL_CONSTANT));
         }
+    }
+    if (!keel_dtype_in(result->layout.dtype, KEEL_FLOATS)) {
+        return needed ? graph_make_dead_end(f->cx, f->op, result) : KEEL_OK;
     }
     if (f->op->view != NULL) {
         TRY(graph_join(f->cx, tensors[0], result));

@@ -154,7 +154,7 @@ keel_status graph_start_flow(keel_context *cx, tensor *x) {
     if (!x->stop_gradient) {
         return KEEL_OK;
     }
-    if (x->history == NULL && keel_dtype_in(x->layout.dtype, KEEL_FLOATS)) {
+    if (x->history == NULL) {
         TRY(graph_make_leaf(cx, x));
     }
     graph_leave(cx, x);
@@ -264,7 +264,7 @@ keel_status graph_update(keel_context *cx, tensor *x) {
 }
 
 bool graph_tracks(const tensor *x) {
-    return is_computed(x->history) || graph_edge(x) != NULL ||
+    return is_computed(x->history) || !x->stop_gradient ||
            (x->family != NULL && x->family->history != NULL);
 }
 
@@ -285,7 +285,7 @@ keel_status graph_check_change(keel_context *cx, tensor *x, bool elements) {
 keel_status graph_prepare_write(keel_context *cx, tensor *target, tensor *result, history **whole) {
     const family *group = target->family;
     *whole = result->history;
-    if (target->unlinked && target->storage->header.references > 1 && result->history != NULL) {
+    if (target->unlinked && target->storage->header.references > 1 && graph_edge(result) != NULL) {
         return keel_fail(cx, KEEL_ERROR_RUNTIME,
                          "a view taken while gradients were off cannot pass one on to the viewed "
                          "tensor; take it again");
@@ -320,10 +320,7 @@ void graph_commit_write(keel_context *cx, tensor *target, history *whole) {
 void graph_distrust_aliases(tensor *x) { x->storage->epoch++; }
 
 keel_status graph_take_place(keel_context *cx, tensor *target, const tensor *result) {
-    if (!keel_dtype_in(result->layout.dtype, KEEL_FLOATS) && target->history != NULL) {
-        tensor_set_history(cx, target, NULL);
-        target->stop_gradient = true;
-    } else if (graph_is_leaf(target->history)) {
+    if (graph_is_leaf(target->history)) {
         /* Graphs that lead to the old leaf have gradients of the old shape. */
         node *old = object_retain(target->history);
         keel_status status = graph_make_leaf(cx, target);

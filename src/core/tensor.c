@@ -24,7 +24,7 @@ static tensor *tensor_blank(keel_context *cx) {
         x->storage = NULL;
         x->lod = NULL;
         x->stop_gradient = true;
-        x->given_up = x->founder = x->unlinked = false;
+        x->given_up = x->founder = x->unlinked = x->grad_is_leaf = false;
         x->history = NULL;
         x->grad = NULL;
         x->family = NULL;

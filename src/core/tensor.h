@@ -22,10 +22,11 @@ struct tensor {
     lod *lod;      /* or NULL */
     bool given_up; /* see tensor_give_up */
 
-    /* autograd/ keeps these. A float tensor that does not stop gradients has a history. */
+    /* autograd/ keeps these. A tensor that does not stop gradients has a history. */
     bool stop_gradient;
     bool founder;          /* its family is of the views taken of it */
     bool unlinked;         /* a view taken while gradients were off, and so of no family */
+    bool grad_is_leaf;     /* its `grad` is handed out as one that takes gradients */
     history *history;      /* or NULL */
     tensor *grad;          /* or NULL; contiguous, and only ever handed out as an alias */
     struct family *family; /* the object that it shares with its views, or NULL */

@@ -80,22 +80,26 @@ static keel_status infer_division(keel_frame *f) {
     return KEEL_OK;
 }
 
-#define DIVISION(name, saved)                                                                      \
+#define DIVISION(name, x_flags, y_flags)                                                           \
     .places = KEEL_EVERYWHERE, .flags = ELEMENTWISE_FLAGS, .dtypes = KEEL_NUMBERS,                 \
-    .params = KEEL_PARAMS(X_PARAM(KEEL_OR_NUMBER | (saved)),                                       \
-                          Y_PARAM(KEEL_OR_NUMBER | KEEL_PACKED | (saved))),                        \
+    .params = KEEL_PARAMS(X_PARAM(KEEL_OR_NUMBER | (x_flags)),                                     \
+                          Y_PARAM(KEEL_OR_NUMBER | KEEL_PACKED | (y_flags))),                      \
     .infer = infer_division, .kernel = name##_kernel
 
-DEFINE_OP_AND_IN_PLACE(floor_divide, .doc = "Elementwise quotient, rounded down.",
-                       DIVISION(floor_divide, 0));
+#define FLOOR_DIVIDE                                                                               \
+    .doc = "Elementwise quotient, rounded down.", DIVISION(floor_divide, 0, KEEL_CONSTANT)
+
+/* As in Paddle, only the in-place form has a history. */
+DEFINE_OP(floor_divide, FLOOR_DIVIDE);
+DEFINE_OP(floor_divide_, FLOOR_DIVIDE, .in_place = true, .grad = grad_zero);
 
 GRADIENT(remainder, input == 0 ? g->grad
                                : OP(g, multiply, TEMP(g, neg, g->grad),
                                     TEMP(g, floor_divide, keel_saved(g, 0), keel_saved(g, 1))))
 DEFINE_OP_AND_IN_PLACE(remainder, .doc = "Elementwise remainder, with the sign of y.",
-                       DIVISION(remainder, KEEL_SAVED), .grad = remainder_grad);
-DEFINE_OP_AND_IN_PLACE(mod, .doc = "The same as remainder.", DIVISION(remainder, KEEL_SAVED),
-                       .grad = remainder_grad);
+                       DIVISION(remainder, KEEL_SAVED, KEEL_SAVED), .grad = remainder_grad);
+DEFINE_OP_AND_IN_PLACE(mod, .doc = "The same as remainder.",
+                       DIVISION(remainder, KEEL_SAVED, KEEL_SAVED), .grad = remainder_grad);
 
 /* A negative exponent gives the true value with its fraction dropped, and 0 for a base of 0. */
 static uint64_t integer_power(int64_t base, int64_t exponent) {

@@ -64,15 +64,15 @@ static void set_grad(keel_context *cx, tensor *x, tensor *grad) {
     x->grad = grad;
 }
 
-/* As in Paddle, the gradient is itself a leaf that takes gradients. */
+/* As in Paddle, a gradient that backward made takes gradients itself, and an assigned one not. */
 static keel_status get_grad_compose(keel_frame *f) {
-    const tensor *grad = tensor_argument(f, 0)->grad;
-    if (grad == NULL) {
+    const tensor *x = tensor_argument(f, 0);
+    if (x->grad == NULL) {
         return KEEL_OK;
     }
-    tensor *alias = tensor_alias(f->cx, grad);
+    tensor *alias = tensor_alias(f->cx, x->grad);
     TRY(keel_return(f, tensor_handle(f->cx, alias)));
-    return graph_start_flow(f->cx, alias);
+    return x->grad_is_leaf ? graph_start_flow(f->cx, alias) : KEEL_OK;
 }
 
 const keel_op keel_op_get_grad = {

@@ -90,10 +90,10 @@ static keel_status copy_exactly(keel_frame *f, keel_value to, keel_value from) {
     return keel_check(CALL(f, copy_, to, from));
 }
 
-static bool holds_float(keel_value data) {
-    bool found = data.kind == KEEL_KIND_FLOAT;
+static bool reads_as_floats(keel_value data) {
+    bool found = data.kind == KEEL_KIND_FLOAT || (value_is_sequence(data) && data.count == 0);
     for (size_t i = 0; !found && value_is_sequence(data) && i < data.count; i++) {
-        found = holds_float(data.items[i]);
+        found = reads_as_floats(data.items[i]);
     }
     return found;
 }
@@ -102,7 +102,7 @@ static bool holds_float(keel_value data) {
  */
 static keel_value as_numpy_would(keel_frame *f, keel_value data) {
     keel_value list = value_is_number(data) ? keel_items(KEEL_KIND_LIST, &data, 1) : data;
-    return CALL(f, to_tensor, list, holds_float(data) ? keel_type(KEEL_FLOAT64) : keel_none());
+    return CALL(f, to_tensor, list, reads_as_floats(data) ? keel_type(KEEL_FLOAT64) : keel_none());
 }
 
 static keel_status assign_compose(keel_frame *f) {

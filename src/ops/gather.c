@@ -4,7 +4,7 @@
 #define INDICES_PARAM(name) {name, KEEL_PARAM_TENSOR, .dtypes = KEEL_INDICES}
 
 static keel_tensor index_argument(keel_frame *f, size_t param) {
-    return as_dtype(f->cx, f->args[param].tensor, KEEL_INT64);
+    return OP(f, astype, f->args[param], keel_type(KEEL_INT64));
 }
 
 /* Reads the second argument as a 1-d index along `axis` of the first. */
@@ -86,16 +86,15 @@ static keel_status take_along_axis(keel_frame *f) {
     int64_t axis = f->args[2].integer;
     bool broadcasts = f->args[3].integer;
     TRY(axis_require(f->cx, &axis, x->rank));
-    keel_layout source = *x;
+    bool crops = false;
     range corner[KEEL_MAX_RANK];
     bool fits = index->rank == x->rank;
     for (int i = 0; fits && i < x->rank; i++) {
-        if (i != axis && !(broadcasts && index->shape[i] == 1)) {
-            source.shape[i] = index->shape[i];
-            fits = broadcasts ? x->shape[i] == 1 || x->shape[i] == index->shape[i]
-                              : x->shape[i] >= index->shape[i];
-        }
-        corner[i] = (range){0, source.shape[i], 1};
+        int64_t extent = i == axis ? x->shape[i] : index->shape[i];
+        fits = broadcasts ? extent == 1 || x->shape[i] == 1 || x->shape[i] == extent
+                          : x->shape[i] >= extent;
+        crops = crops || (!broadcasts && x->shape[i] > extent);
+        corner[i] = (range){0, extent, 1};
     }
     if (!fits) {
         return keel_fail(f->cx, KEEL_ERROR_VALUE,
@@ -103,9 +102,8 @@ static keel_status take_along_axis(keel_frame *f) {
                          SHAPE_TEXT(index), SHAPE_TEXT(x), axis);
     }
     keel_tensor from = f->args[0].tensor;
-    if (!layout_same_shape(x, &source)) {
-        from = broadcasts ? OP(f, stretch, from, layout_shape(&source))
-                          : window(f->cx, from, 0, corner, (size_t)x->rank);
+    if (crops) {
+        from = window(f->cx, from, 0, corner, (size_t)x->rank);
     }
     return keel_return(f, OP(f, take, from, index_argument(f, 1), axis));
 }
@@ -196,7 +194,7 @@ DEFINE_OP(masked_select, .doc = "The elements where a mask is true, in a row; bo
 static keel_status nonzero(keel_frame *f) {
     int64_t axis = 0;
     TRY(axis_require(f->cx, &axis, f->in[0]->rank));
-    keel_tensor mask = as_dtype(f->cx, f->args[0].tensor, KEEL_BOOL);
+    keel_tensor mask = OP(f, astype, f->args[0], keel_type(KEEL_BOOL));
     TRY(keel_return(f, OP(f, positions, mask, keel_bool(false))));
     if (!f->args[1].integer) {
         return KEEL_OK;

@@ -233,7 +233,7 @@ static keel_status rank_kernel(keel_frame *f) {
 static DEFINE_OP(rank, .flags = KEEL_WIDENS,
                  .params = KEEL_PARAMS(X_PARAM(KEEL_PACKED), {"axis", KEEL_PARAM_INT},
                                        {"wanted", KEEL_PARAM_INT}, {"descending", KEEL_PARAM_BOOL}),
-                 .infer = rank_infer, .kernel = rank_kernel);
+                 .infer = rank_infer, .kernel = rank_kernel, .grad = grad_zero);
 
 /* The elements of the first argument at positions that `rank` found. */
 static keel_tensor values_at(keel_frame *f, keel_tensor positions, int64_t axis) {

@@ -1,6 +1,6 @@
 /* Running sums. Floats are summed as doubles, and integers wrap. */
 #include "ops/generate.h"
-#include "ops/take.h"
+#include "ops/shape.h"
 
 #include "core/parallel.h"
 
@@ -74,7 +74,7 @@ static keel_tensor scan_grad(keel_gradient *g, size_t input) {
 
 static keel_status cumsum(keel_frame *f) {
     keel_dtype dtype = keel_dtype_in(f->dtype, KEEL_FLOATS) ? f->dtype : KEEL_INT64;
-    keel_tensor x = as_dtype(f->cx, f->args[0].tensor, dtype_or(f->args[2], dtype));
+    keel_tensor x = OP(f, astype, f->args[0], keel_type(dtype_or(f->args[2], dtype)));
     if (is_none(f->args[1])) {
         return keel_return(f, OP(f, scan, OP(f, flatten, x), 0, false));
     }

@@ -84,11 +84,12 @@ static keel_tensor pool_sums(keel_frame *f, const groups *g, keel_value kind) {
         for (int axis = 1; axis < f->in[0]->rank; axis++) {
             room[axis] = 1;
         }
-        keel_tensor lengths = OP(f, reshape, as_dtype(f->cx, g->lengths.tensor, KEEL_FLOAT64),
-                                 keel_ints(room, (size_t)f->in[0]->rank));
+        keel_tensor lengths =
+            OP(f, reshape, OP(f, astype, g->lengths.tensor, keel_type(KEEL_FLOAT64)),
+               keel_ints(room, (size_t)f->in[0]->rank));
         sums = OP(f, divide, sums, keel_is(kind, "sqrt") ? keel_sqrt(f->cx, lengths) : lengths);
     }
-    return as_dtype(f->cx, sums, f->dtype);
+    return OP(f, astype, sums, keel_type(f->dtype));
 }
 
 /* Returns a tensor that the op has just made, with these levels. */
@@ -163,7 +164,7 @@ static keel_status sequence_pad(keel_frame *f) {
     padded.shape[0] = width;
     TRY(layout_insert_axis(f->cx, &padded, 0, (int64_t)sequences.count - 1));
     keel_tensor out =
-        OP(f, expand, as_dtype(f->cx, f->args[1].tensor, f->dtype), layout_shape(&padded));
+        OP(f, expand, OP(f, astype, f->args[1], keel_type(f->dtype)), layout_shape(&padded));
     TRY(keel_check(out));
     integers rows;
     TRY(padded_rows(f->cx, sequences, width, &rows));

@@ -227,6 +227,9 @@ DEFINE_OP_AND_IN_PLACE(transpose, .doc = "A view whose axis i is axis perm[i] of
 
 static keel_status reversed_view(keel_frame *f) {
     const keel_layout *x = f->in[0];
+    if (x->rank < 2) {
+        return keel_return(f, f->args[0]);
+    }
     for (int i = 0; i < x->rank; i++) {
         f->out.shape[i] = x->shape[x->rank - 1 - i];
         f->out.strides[i] = x->strides[x->rank - 1 - i];
@@ -239,9 +242,9 @@ static keel_tensor reversed_grad(keel_gradient *g, size_t input) {
     return OP(g, T, g->grad);
 }
 
-DEFINE_OP(T, .doc = "A view with the axes in reverse order.", .places = KEEL_AS_PROPERTY,
-          .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}), .view = reversed_view,
-          .grad = reversed_grad);
+DEFINE_OP(T, .doc = "A view with the axes in reverse order, or x itself if it has under two.",
+          .places = KEEL_AS_PROPERTY, .params = KEEL_PARAMS({"x", KEEL_PARAM_TENSOR}),
+          .view = reversed_view, .grad = reversed_grad);
 
 static keel_status infer_stretched(keel_frame *f) {
     const keel_layout *x = f->in[0];

@@ -50,7 +50,7 @@ static keel_status simplify_item(keel_frame *f, keel_value *item) {
                          keel_dtype_name(given->dtype));
     }
     *item = given->rank == 0 ? element_get(given->data, given->dtype)
-                             : keel_tensor_value(as_dtype(f->cx, item->tensor, KEEL_INT64));
+                             : CALL(f, astype, *item, keel_type(KEEL_INT64));
     return keel_check(*item);
 }
 
@@ -257,9 +257,12 @@ static keel_tensor assigned_value(keel_frame *f, int rank) {
         return OP(f, full, keel_ints(NULL, 0), value, keel_type(f->dtype));
     }
     keel_tensor values = value.kind == KEEL_KIND_TENSOR
-                             ? as_dtype(f->cx, value.tensor, f->dtype)
+                             ? OP(f, astype, value, keel_type(f->dtype))
                              : OP(f, to_tensor, value, keel_type(f->dtype));
     const tensor *given = tensor_of(f->cx, values);
+    if (given != NULL && given->layout.count == 0) {
+        values = OP(f, detach, values); /* as in Paddle, it does not enter the history of x */
+    }
     int extra = 0;
     while (given != NULL && given->layout.rank - extra > rank && given->layout.shape[extra] == 1) {
         extra++;

@@ -43,6 +43,13 @@ static int index_axis(const keel_layout *index, int axis, int64_t indexed) {
     return axis;
 }
 
+static int64_t selected_extent(const keel_layout *x, const keel_layout *index, int axis,
+                               int64_t indexed) {
+    int own = index_axis(index, axis, indexed);
+    return axis == indexed || (own >= 0 && x->shape[axis] == 1) ? index->shape[own]
+                                                                : x->shape[axis];
+}
+
 /* A selection is walked in three tensors at once: x, the taken or given values, and the index. */
 enum { SPARSE, DENSE, INDEX, WALKED };
 
@@ -146,8 +153,8 @@ static int64_t walk_init(walk *w, const keel_frame *f, const keel_layout *sparse
     int64_t count = 1;
     for (int axis = sparse->rank; axis-- > 0;) {
         int own = index_axis(index, axis, indexed);
-        walk_axis next = {axis == indexed ? index->shape[own] : sparse->shape[axis],
-                          {axis == indexed ? 0 : sparse->strides[axis],
+        walk_axis next = {selected_extent(sparse, index, axis, indexed),
+                          {axis == indexed ? 0 : broadcast_stride(sparse, axis),
                            broadcast_stride(dense, axis - (sparse->rank - dense->rank)),
                            broadcast_stride(index, own)}};
         walk_axis *last = &w->axes[w->rank - 1];
@@ -195,7 +202,9 @@ static keel_status infer_selection(keel_frame *f) {
     const keel_layout *index = f->in[1];
     int axis = (int)f->args[2].integer;
     set_out_shape(f, f->in[0]);
-    f->out.shape[axis] = index->shape[index_axis(index, axis, axis)];
+    for (int i = 0; i < f->out.rank; i++) {
+        f->out.shape[i] = selected_extent(f->in[0], index, i, axis);
+    }
     TRY(layout_measure(f->cx, &f->out));
     return check_index(f->cx, index, f->in[0]->shape[axis]);
 }
@@ -326,8 +335,8 @@ keel_tensor add_over(keel_context *cx, keel_tensor sums, keel_tensor index, int6
         return tensor_handle(cx, NULL);
     }
     work = wide ? KEEL_FLOAT64 : work;
-    keel_tensor added =
-        KEEL_OP(cx, put_sum_, as_dtype(cx, sums, work), index, axis, as_dtype(cx, values, work));
+    keel_tensor added = KEEL_OP(cx, put_sum_, KEEL_OP(cx, astype, sums, keel_type(work)), index,
+                                axis, KEEL_OP(cx, astype, values, keel_type(work)));
     return work == layout->dtype ? added : keel_copy_(cx, sums, added);
 }
 

@@ -1,8 +1,9 @@
 /* The primitives behind every op that follows indices.
  *
- * An index is an int64 tensor. It has the rank of x and, but for `axis`, extents that are those of
- * x or 1; or it is 1-d and runs along the axis. Its values lie in [-extent, extent), or the op
- * fails. It selects a tensor with the shape of x, but as long on that axis as the index is. */
+ * An index is an int64 tensor. It has the rank of x and, but for `axis`, extents that broadcast
+ * with those of x; or it is 1-d and runs along the axis. Its values lie in [-extent, extent), or
+ * the op fails. It selects a tensor with the broadcast shape, as long on that axis as the index is.
+ */
 #ifndef KEEL_OPS_TAKE_H
 #define KEEL_OPS_TAKE_H
 
@@ -27,13 +28,5 @@ extern const keel_op keel_op_merge_indices;
 /* positions(mask, flat): where a bool tensor is true, as rows of coordinates, or flat as an index
  * into its flattened elements. */
 extern const keel_op keel_op_positions;
-
-/* `x` itself if it has the dtype, or else a cast of it. */
-static inline KEEL_MUST_USE keel_tensor as_dtype(keel_context *cx, keel_tensor x,
-                                                 keel_dtype dtype) {
-    const tensor *given = tensor_of(cx, x);
-    return given != NULL && given->layout.dtype == dtype ? x
-                                                         : KEEL_OP(cx, cast, x, keel_type(dtype));
-}
 
 #endif

@@ -238,6 +238,10 @@ static keel_status max_pool2d_compose(keel_frame *f) {
         y = pick(f, candidates, first);
         mask = return_mask ? pick(f, pass_patches(f, mask, s, axis, "replicate"), first) : mask;
     }
+    if (return_mask && !constant.integer) {
+        /* In Paddle the mask has the stop_gradient of the maxima. */
+        mask = keel_copy_(f->cx, OP(f, cast, y, keel_type(KEEL_INT32)), mask);
+    }
     return keel_return(f, return_mask ? keel_retain(f->cx, KEEL_TUPLE(y, mask))
                                       : keel_tensor_value(y));
 }

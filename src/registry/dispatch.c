@@ -160,6 +160,9 @@ static keel_status run_view(call *c) {
     layout_assign(&f->out, &source->layout);
     f->offset = 0;
     TRY(f->op->view(f));
+    if (f->result.kind != KEEL_KIND_NONE) {
+        return KEEL_OK;
+    }
     int64_t offset = 0;
     if (!checked_add(tensor_offset(source), f->offset, &offset)) {
         offset = -1;

@@ -48,7 +48,8 @@ static keel_status clone_overwritten_inputs(call *c, const tensor *target) {
     return KEEL_OK;
 }
 
-/* Runs the op as if it were not in place. */
+/* Runs the op as if it were not in place. As in Paddle, one without a gradient rule still leaves
+ * its target's stop_gradient as it was. */
 static tensor *run_aside(call *c) {
     keel_frame *f = &c->frame;
     keel_status status = call_run(c, NULL);
@@ -60,7 +61,12 @@ static tensor *run_aside(call *c) {
         f->result = keel_tensor_value(tensor_handle(f->cx, c->made));
         c->made = NULL;
     }
-    return tensor_of(f->cx, f->result.tensor);
+    tensor *result = tensor_of(f->cx, f->result.tensor);
+    if (result != NULL && result->history == NULL && f->cx->recording &&
+        !c->tensors[0]->stop_gradient && graph_make_dead_end(f->cx, f->op, result) != KEEL_OK) {
+        return NULL;
+    }
+    return result;
 }
 
 static keel_status replace_elements(call *c, tensor *target) {
@@ -101,6 +107,7 @@ static keel_status replace_elements(call *c, tensor *target) {
 
 static keel_status replace_layout(call *c, tensor *target) {
     keel_context *cx = c->frame.cx;
+    TRY(graph_update(cx, target));
     /* A history describes one shape, so this is recorded even when gradients are off. */
     bool recording = keel_set_grad_enabled(cx, cx->recording || !graph_is_leaf(target->history));
     tensor *result = run_aside(c);

@@ -21,15 +21,6 @@ def is_refused_as_a_leaf(d: Difference) -> bool:
     return d.aspect == "paddle refuses" and "Leaf Var" in d.paddle
 
 
-def only_floats(d: Difference) -> bool:
-    if is_refused_as_a_leaf(d):
-        return d.tensors[0].dtype not in FLOATS
-    if d.aspect != "stop_gradient" or not d.keel.stop_gradient:
-        return False
-    flagged = {x.dtype for x in d.tensors if x.stop_gradient is False}
-    return d.keel.dtype not in FLOATS or (bool(flagged) and flagged.isdisjoint(FLOATS))
-
-
 def flags(d: Difference) -> bool:
     return (
         d.at("result", "stop_gradient", "copy cross_entropy")
@@ -93,7 +84,6 @@ def sharing(d: Difference) -> bool:
 
 
 TESTS = {
-    "Only floats need gradients": only_floats,
     "Other values of stop_gradient": flags,
     "Zero gradients and no gradient": zero_or_none,
     "Gradients that Paddle gets wrong": wrong_gradients,

@@ -101,7 +101,8 @@ def test_subscripts_send_each_gradient_to_its_source(random):
         weights, tensor = sample(random, [read.size + sources.size], "float64")
         (keel.concat([x[ours].flatten(), written.flatten()]) * tensor).sum().backward()
         expected = np.bincount([*read.flat, *sources.flat], weights, weights.size)
-        assert_same(keel.concat([x.grad.flatten(), values.grad.flatten()]), expected.astype(float))
+        gradients = [leaf.grad.flatten() for leaf in (x, values) if leaf is x or leaf.size]
+        assert_same(keel.concat(gradients), expected.astype(float))
 
 
 def test_reshape_is_a_view_whenever_numpys_is(random):

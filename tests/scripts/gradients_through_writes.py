@@ -76,7 +76,7 @@ b[0] = a[1] * a[1] * a[2]
 assert slope.tolist() == [0.0, 16.0, 10.0]
 assert paddle.grad(slope.sum(), a)[0].tolist() == [0.0, 12.0, 6.0]
 
-# Gradients accumulate, and an alias of the old one sees it.
+# A leaf's gradients accumulate, and an alias of the old one sees it.
 p = paddle.to_tensor([1.0], stop_gradient=False)
 q = p * 2
 q.retain_grads()
@@ -84,7 +84,7 @@ q.retain_grads()
 seen = p.grad
 (q * 4).backward()
 assert seen.tolist() == [14.0]
-assert q.grad.tolist() == [7.0]
+assert q.grad.tolist() == [4.0]
 q.backward()  # raises RuntimeError
 
 # After a write, the gradient of a view still passes through the viewed tensor.

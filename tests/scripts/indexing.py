@@ -84,3 +84,9 @@ z[[2, 2]] = v
 (z * to_tensor([1.0, 10.0, 100.0])).sum().backward()
 assert w.grad.tolist() == [11.0, 11.0, 0.0]
 assert v.grad.tolist() == [0.0, 100.0]
+
+# The gradient is not spread over the broadcast shape, here a million by a million.
+x = paddle.zeros([1, 1000000])
+x.stop_gradient = False
+x.take_along_axis(paddle.arange(1000000).reshape([-1, 1]) // 2, 1).backward()
+assert x.grad[0, 499999:500001].tolist() == [2.0, 0.0]

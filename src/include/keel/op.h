@@ -164,7 +164,7 @@ struct keel_op {
     keel_status (*kernel)(keel_frame *f);
 
     /* Changes the rank, shape and strides of `out`, which start as those of in[0], and `offset`.
-     * The view is then checked against its storage. */
+     * The view is then checked against its storage. Or gives in[0] itself, with keel_return. */
     keel_status (*view)(keel_frame *f);
 
     /* Calls other ops, and ends with keel_return unless the result is None. A side effect comes
