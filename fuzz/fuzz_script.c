@@ -24,6 +24,21 @@ static uint64_t hash_statement(uint64_t hash, const keel_statement *s, const cha
     return exception != NULL ? fuzz_hash(hash, exception, strlen(exception)) : hash;
 }
 
+static const char *step_with_fault(sandbox *box, size_t index, const keel_statement *s) {
+    keel_scope filling = {0};
+    if (s->fault == KEEL_FAULT_ALLOCATION) {
+        fuzz_fail_allocation(&box->memory, s->fault_at, s->fault_onward);
+    } else if (s->fault == KEEL_FAULT_HANDLE) {
+        filling = fuzz_fail_handle(box->cx, &box->memory, s->fault_at, s->fault_onward);
+    }
+    const char *exception = sandbox_step(box, index);
+    (void)fuzz_restore_allocation(&box->memory);
+    if (filling.bits != 0) {
+        (void)keel_scope_close(box->cx, filling);
+    }
+    return exception;
+}
+
 /* A hash of all that a script does, or 0 if memory ran out: two spellings of one script do not
  * leave the same amount free. */
 static uint64_t behaviour(sandbox *box) {
@@ -31,11 +46,7 @@ static uint64_t behaviour(sandbox *box) {
     bool exhausted = false;
     for (size_t i = 0; i < box->statements; i++) {
         const keel_statement *s = keel_script_statement(box->cx, box->script, i);
-        if (s->fault == KEEL_FAULT_ALLOCATION) {
-            fuzz_fail_allocation(&box->memory, s->fault_at, s->fault_onward);
-        }
-        const char *exception = sandbox_step(box, i);
-        (void)fuzz_restore_allocation(&box->memory);
+        const char *exception = step_with_fault(box, i, s);
         exhausted |= exception != NULL && strcmp(exception, "MemoryError") == 0;
         hash = hash_statement(hash, s, exception);
     }

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "core/handle.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -25,7 +27,7 @@ void *fuzz_allocate(size_t count, size_t size) {
 static void *allocate(void *user, size_t size) {
     fuzz_memory *memory = user;
     FUZZ_EXPECT(size > 0, "an allocation of no bytes");
-    bool due = memory->countdown == 1;
+    bool due = memory->countdown == 1 || size == memory->refused_size;
     memory->countdown -= memory->countdown > 0;
     if (due || (memory->failed && memory->persistent)) {
         memory->failed = true;
@@ -65,8 +67,22 @@ keel_context *fuzz_context(fuzz_memory *memory, uint64_t variety) {
 
 void fuzz_fail_allocation(fuzz_memory *memory, size_t nth, bool persistent) {
     memory->countdown = nth;
+    memory->refused_size = 0;
     memory->persistent = persistent;
     memory->failed = false;
+}
+
+keel_scope fuzz_fail_handle(keel_context *cx, fuzz_memory *memory, size_t nth, bool persistent) {
+    enum { MOST_SPARED = 1000 };
+    const handle_table *table = &cx->handles;
+    keel_scope filling = keel_scope_open(cx);
+    bool ready = nth > 0 && nth <= MOST_SPARED;
+    while (ready && table->capacity - table->live != nth) { /* slot 0 is never used */
+        ready = keel_check(keel_scope_open(cx)) == KEEL_OK;
+    }
+    fuzz_fail_allocation(memory, 0, persistent);
+    memory->refused_size = ready ? 2 * table->capacity * sizeof(handle_entry) : 0;
+    return filling;
 }
 
 bool fuzz_restore_allocation(fuzz_memory *memory) {

@@ -21,6 +21,7 @@ _Noreturn void fuzz_finding(const char *format, ...) KEEL_PRINTF(1, 2);
 typedef struct fuzz_memory {
     atomic_size_t bytes; /* allocated and not yet released */
     size_t countdown;    /* allocations until one fails; 0 if none is to */
+    size_t refused_size; /* an allocation of this size fails too; or 0 */
     bool persistent;     /* every allocation after that one fails too */
     bool failed;         /* an allocation has been made to fail */
     uint8_t junk;        /* if not 0, fills new memory; Valgrind then takes it for initialised */
@@ -32,6 +33,10 @@ keel_context *fuzz_context(fuzz_memory *memory, uint64_t variety);
 
 /* Makes the `nth` allocation from now fail, counting from 1. */
 void fuzz_fail_allocation(fuzz_memory *memory, size_t nth, bool persistent);
+
+/* Handles come from a table that seldom has to grow. This fills it until the `nth` new handle needs
+ * it to, and makes that fail. Closing the scope empties it again. */
+keel_scope fuzz_fail_handle(keel_context *cx, fuzz_memory *memory, size_t nth, bool persistent);
 
 /* Ends the injection, and returns whether it was reached. */
 bool fuzz_restore_allocation(fuzz_memory *memory);

@@ -72,7 +72,10 @@ static void put_directive(writer *w, text *to, const keel_op *op) {
         put(to, chance(w, 50) ? "  # stale handle\n" : "  # double release\n");
         return;
     }
-    put(to, "  # fail %s", takes_path(op) && chance(w, 60) ? "io" : "allocation");
+    put(to, "  # fail %s",
+        takes_path(op) && chance(w, 60) ? "io"
+        : chance(w, 25)                 ? "handle"
+                                        : "allocation");
     put(to, " %" PRId64, chance(w, 85) ? 1 : between(w, 2, 120));
     put(to, chance(w, 50) ? " onward\n" : "\n");
 }

@@ -72,7 +72,7 @@ void expect_still_dead(keel_context *cx, const graveyard *graves);
 typedef struct injection {
     keel_fault fault;
     bool persistent;
-    size_t first; /* the Nth allocation or I/O call fails, for each N from `first` to `last` */
+    size_t first; /* the Nth of its kind fails, for each N from `first` to `last` */
     size_t last;
 } injection;
 

@@ -4,15 +4,18 @@
 
 static keel_value attempt(const snapshot *before, injection plan, size_t nth, bool *reached) {
     sandbox *box = before->box;
+    keel_scope filling = {0};
     if (plan.fault == KEEL_FAULT_IO) {
         memory_files_fail(box->files, nth, plan.persistent);
+    } else if (plan.fault == KEEL_FAULT_HANDLE) {
+        filling = fuzz_fail_handle(box->cx, &box->memory, nth, plan.persistent);
     } else {
         fuzz_fail_allocation(&box->memory, nth, plan.persistent);
     }
     keel_value result = counted_call(box, before->made);
     *reached = fuzz_restore_allocation(&box->memory) || memory_files_failed(box->files);
     memory_files_fail(box->files, 0, false);
-    return result;
+    return filling.bits != 0 ? keel_scope_return(box->cx, filling, result) : result;
 }
 
 keel_value call_with_faults(const snapshot *before, injection plan) {

@@ -12,7 +12,7 @@ void check_script(const char *text, size_t size);
 void check_watched_script(const char *text, size_t size, const onlooker *watcher);
 
 /* In every call of the script, fails allocation N and then I/O call N, for every N, once and
- * persistently. */
+ * persistently, and likewise handle N. */
 void sweep_script(const char *text, size_t size);
 
 /* What has become of one op's calls in this process. */

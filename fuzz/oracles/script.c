@@ -185,9 +185,8 @@ void check_watched_script(const char *text, size_t size, const onlooker *watcher
 
 void sweep_script(const char *text, size_t size) {
     static const injection sweeps[] = {
-        {KEEL_FAULT_ALLOCATION, false, 1, SIZE_MAX},
-        {KEEL_FAULT_ALLOCATION, true, 1, SIZE_MAX},
-        {KEEL_FAULT_IO, false, 1, SIZE_MAX},
+        {KEEL_FAULT_ALLOCATION, false, 1, SIZE_MAX}, {KEEL_FAULT_ALLOCATION, true, 1, SIZE_MAX},
+        {KEEL_FAULT_HANDLE, false, 1, SIZE_MAX},     {KEEL_FAULT_IO, false, 1, SIZE_MAX},
         {KEEL_FAULT_IO, true, 1, SIZE_MAX},
     };
     for (size_t i = 0; i < COUNT_OF(sweeps); i++) {

@@ -9,7 +9,10 @@ static const char *const exceptions[] = {
 };
 
 static const char *const faults[] = {
-    [KEEL_FAULT_ALLOCATION] = "fail allocation", [KEEL_FAULT_IO] = "fail io"};
+    [KEEL_FAULT_ALLOCATION] = "fail allocation",
+    [KEEL_FAULT_IO] = "fail io",
+    [KEEL_FAULT_HANDLE] = "fail handle",
+};
 
 static const char *const misuses[] = {
     [KEEL_MISUSE_STALE] = "stale handle", [KEEL_MISUSE_DOUBLE_RELEASE] = "double release"};

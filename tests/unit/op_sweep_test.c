@@ -89,8 +89,8 @@ static void awkward_arguments(void **state) {
 static void sweep_failures(void *misses, const keel_op *op) {
     static const mood varied = {.scalar = 10, .broadcast = 25, .strided = 25, .gradients = 60};
     uint64_t accepted = tally_of(op)->accepted;
-    /* Three calls, each of which a sweep makes four times. */
-    for (uint64_t seed = 0; seed < MAX_TRIES && tally_of(op)->accepted < accepted + 12; seed++) {
+    /* Three calls, each of which a sweep makes five times. */
+    for (uint64_t seed = 0; seed < MAX_TRIES && tally_of(op)->accepted < accepted + 15; seed++) {
         run_generated(op, &varied, seed, sweep_script);
     }
     expect(misses, op, tally_of(op)->accepted > accepted, "no swept call was accepted");

@@ -91,6 +91,9 @@ static void misuse_is_an_error(void **state) {
     assert_int_equal(keel_script_run(cx, script, NULL), KEEL_OK);
     assert_int_equal(keel_run_step(cx, script, 0, NULL), KEEL_ERROR_TYPE);
     assert_int_equal(keel_check(keel_script_parse(cx, NULL, "", 0)), KEEL_ERROR_VALUE);
+    assert_int_equal(keel_check(keel_script_parse(cx, "none", NULL, 1)), KEEL_ERROR_VALUE);
+    assert_null(keel_place_module(0));
+    assert_null(keel_place_module(KEEL_AS_METHOD));
     assert_int_equal(keel_check(keel_op_signature(cx, NULL)), KEEL_ERROR_VALUE);
     assert_int_equal(keel_release(cx, script), KEEL_OK);
     assert_int_equal(keel_script_run(cx, script, NULL), KEEL_ERROR_HANDLE);
@@ -116,37 +119,57 @@ static void values_that_only_c_can_make_have_a_repr(void **state) {
     assert_non_null(strstr(keel_repr(cx, KEEL_VALUE(wide)).text, " 18446744073709551615)"));
     keel_tensor complex = keel_from_data(cx, KEEL_COMPLEX64, 0, NULL, (float[]){1, -2}, 8);
     assert_non_null(strstr(keel_repr(cx, KEEL_VALUE(complex)).text, " (1.00000000-2.00000000j))"));
+    complex = keel_from_data(cx, KEEL_COMPLEX128, 0, NULL, (double[]){-1, 2}, 16);
+    assert_non_null(strstr(keel_repr(cx, KEEL_VALUE(complex)).text, " (-1.00000000+2.00000000j))"));
     keel_context_destroy(cx);
 }
 
-static void every_allocation_may_fail(void **state) {
-    (void)state;
+/* Returns whether the failure was reached. */
+static bool run_with_failure(keel_fault fault, size_t nth, bool persistent) {
     static const char source[] =
         "from paddle.tensor import array_write\n"
         "x, y = paddle.ones([2, 1])\n"
         "a = [x] * 2 + list((y,)); a += [x]; a[1:3] = a[::-2]; del a[::2]\n"
+        "b = [[], x, (), y]; b[::2] = x, y; b[1:1] = [y, y]; b *= 1; b.append(b[0])\n"
         "d = {(1, 'k'): a, 2.0: 'é' * 2}; d['n' + 'o'] = tuple('ab'); del d[2]\n"
-        "array_write(x, 2, a); assert d == d and a <= a and 'no' in d\n"
-        "print(len(a), d['no'], 'abc'[::-1], [np.array([[1.5]], 'f4')], x.shape, 6, 7)\n";
-    for (int persistent = 0; persistent < 2; persistent++) {
-        bool failed = true;
-        for (size_t nth = 1; failed; nth++) {
-            fuzz_memory memory;
-            keel_context *cx = fuzz_context(&memory, 0);
-            record printed = {0};
-            fuzz_fail_allocation(&memory, nth, persistent);
-            keel_value script = parse(cx, source);
-            keel_status status =
-                keel_script_run(cx, script, &(keel_host){note_print, NULL, &printed});
-            failed = fuzz_restore_allocation(&memory);
-            assert_int_equal(status, failed ? KEEL_ERROR_MEMORY : KEEL_OK);
-            assert_string_equal(
-                printed.text,
-                failed ? "" : "3 ('a', 'b') cba [array([[1.5]], dtype=float32)] [1] 6 7\n");
-            assert_int_equal(keel_release(cx, script), KEEL_OK);
-            fuzz_finish(cx, &memory);
-        }
+        "array_write(x, 2, a); assert d == d and a <= a and 'no' in d and {1: x} == {1: y}\n"
+        "d[(0, [1][0])]  # raises KeyError\n"
+        "assert not paddle.tensor.create_array('int8', b), [x[[[0]]]]  # raises AssertionError\n"
+        "print(len(a), d['no'], 'abc'[::-1], [np.array([[1.5]], 'f4')], x.shape, x[0], 7)\n";
+    fuzz_memory memory;
+    keel_context *cx = fuzz_context(&memory, 0);
+    record printed = {0};
+    keel_scope scope = fuzz_fail_handle(cx, &memory, fault == KEEL_FAULT_HANDLE ? nth : 0, false);
+    if (fault == KEEL_FAULT_ALLOCATION) {
+        fuzz_fail_allocation(&memory, nth, persistent);
     }
+    keel_status status =
+        keel_script_run(cx, parse(cx, source), &(keel_host){note_print, NULL, &printed});
+    bool failed = fuzz_restore_allocation(&memory);
+    assert_int_equal(status, failed ? KEEL_ERROR_MEMORY : KEEL_OK);
+    assert_string_equal(
+        printed.text, failed
+                          ? ""
+                          : "3 ('a', 'b') cba [array([[1.5]], dtype=float32)] [1] Tensor(shape=[], "
+                            "dtype=float32, place=Place(cpu), stop_gradient=True,\n       1.) 7\n");
+    assert_int_equal(keel_scope_close(cx, scope), KEEL_OK);
+    fuzz_finish(cx, &memory);
+    return failed;
+}
+
+static size_t count_failures(keel_fault fault, bool persistent) {
+    size_t count = 0;
+    while (run_with_failure(fault, count + 1, persistent)) {
+        count++;
+    }
+    return count;
+}
+
+static void every_allocation_and_handle_may_fail(void **state) {
+    (void)state;
+    assert_true(count_failures(KEEL_FAULT_ALLOCATION, false) > 100);
+    assert_true(count_failures(KEEL_FAULT_ALLOCATION, true) > 100);
+    assert_true(count_failures(KEEL_FAULT_HANDLE, false) > 10);
 }
 
 int main(void) {
@@ -155,7 +178,7 @@ int main(void) {
         cmocka_unit_test(a_run_carries_on_after_a_refusal),
         cmocka_unit_test(misuse_is_an_error),
         cmocka_unit_test(values_that_only_c_can_make_have_a_repr),
-        cmocka_unit_test(every_allocation_may_fail),
+        cmocka_unit_test(every_allocation_and_handle_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,6 +31,7 @@ typedef enum keel_fault {
     KEEL_FAULT_NONE,
     KEEL_FAULT_ALLOCATION, /* # fail allocation N [onward] */
     KEEL_FAULT_IO,         /* # fail io N [onward] */
+    KEEL_FAULT_HANDLE,     /* # fail handle N [onward] */
 } keel_fault;
 
 typedef enum keel_misuse {
@@ -45,7 +46,7 @@ typedef struct keel_statement {
     size_t line;        /* where it starts, from 1 */
     const char *raises; /* "ValueError" for `# raises ValueError`, or NULL */
     keel_fault fault;
-    uint32_t fault_at; /* N: 1 is the statement's first allocation or I/O call */
+    uint32_t fault_at; /* N: 1 is the statement's first allocation, I/O call or handle */
     bool fault_onward; /* every later one fails too */
     keel_misuse misuse;
 } keel_statement;
