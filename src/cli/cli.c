@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <wchar.h>
 
-/* Characters that move the cursor, start a terminal command or reorder the text around them. */
+/* Characters beyond ASCII that start a terminal command or reorder the text around them. */
 static bool is_active(wchar_t c) {
-    return c < 0x20 || (c >= 0x7f && c < 0xa0) || c == 0x61c || c == 0x200e || c == 0x200f ||
+    return (c >= 0x80 && c < 0xa0) || c == 0x61c || c == 0x200e || c == 0x200f ||
            (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
 

@@ -48,10 +48,11 @@ static int compare_items(const void *first, const void *second) {
 static keel_status open_side(const comparison *c, side *s) {
     s->checkpoint = keel_checkpoint_open(c->cx, s->path);
     keel_status status = keel_checkpoint_describe(c->cx, s->checkpoint, &s->info);
-    keel_value values =
-        c->tensors_only ? keel_none() : keel_checkpoint_values(c->cx, s->checkpoint);
-    if (status != KEEL_OK || keel_check(values) != KEEL_OK) {
-        return status != KEEL_OK ? status : keel_check(values);
+    keel_value values = status != KEEL_OK ? keel_failed(status)
+                        : c->tensors_only ? keel_none()
+                                          : keel_checkpoint_values(c->cx, s->checkpoint);
+    if (keel_check(values) != KEEL_OK) {
+        return keel_check(values);
     }
     s->items = keel_scratch(c->cx, s->info.tensors + values.count / 2, sizeof *s->items);
     if (s->items == NULL) {

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
-    W,
     Call,
+    W,
     assert_same,
     fails,
     listed,

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 from checkpoint_support import (
     SEEDS,
-    W,
     Call,
+    W,
     fails,
     listed,
     pickled,

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import pickle
 import pty
 import subprocess
 
+import numpy as np
 import pytest
 from script_support import error_of, keel, output_of
 
@@ -67,6 +69,17 @@ def test_a_refusal_names_the_line_and_the_construct_and_nothing_runs(line):
         ("x = {}['k']", "1: KeyError: 'k'"),
         ("x = {(1, np.nan): 2}", "1: TypeError: nan cannot be a dict's key"),
         ("x = np.bfloat16", "1: AttributeError: numpy has no attribute 'bfloat16' in Keel"),
+        ("x = np.float8_e5m2", "1: AttributeError: numpy has no attribute 'float8_e5m2' in Keel"),
+        ("x = -9223372036854775808 // -1", "1: OverflowError: an integer does not fit in 64 bits"),
+        ("x = int('9223372036854775808')", "1: OverflowError: an integer does not fit in 64 bits"),
+        ("x = int('18446744073709551619')", "1: OverflowError: an integer does not fit in 64 bits"),
+        ("x = +paddle.ones([1])", "1: TypeError: a tensor has no unary +"),
+        ("paddle.ones(" + "1, " * 40 + ")", "1: TypeError: ones: 40 arguments are too many"),
+        ("assert 0, len", "1: TypeError: a function cannot be used as a value"),
+        (
+            "np.array([paddle.ones([], 'int8'), 1.5])",
+            "1: TypeError: np.array() needs a dtype for this mix of dtypes",
+        ),
         ("x = 2 ** 63", "1: OverflowError: an integer does not fit in 64 bits"),
         ("x = 1  # raises ValueError", "1: expected ValueError, but nothing was raised"),
         (
@@ -163,6 +176,22 @@ def test_many_keys_that_differ_little(parts):
     assert output_of(f"print(len({{{keys}}}))") == f"{2**15}\n"
 
 
+def test_keel_is_another_name_for_paddle():
+    assert output_of("import keel\nprint(keel is paddle)") == "True\n"
+
+
+def test_bytes_from_a_file(tmp_path):
+    (tmp_path / "m").write_bytes(pickle.dumps({"a": b"\xffab", "b": b"\xffb", "w": np.ones(1)}))
+    script = """
+d = paddle.load("m")
+a, b = d["a"], d["b"]
+print(len(a), a < b, {a: 1, b: 2}[b], a)
+list(a)  # raises TypeError
+"""
+    done = keel("run", "--dir", tmp_path, "-", script=script)
+    assert (done.stdout, done.stderr) == (b"3 True 2 b'\\xffab'\n", b"")
+
+
 def test_a_script_past_the_limit_is_refused():
     done = keel("run", "/dev/zero")
     assert (done.returncode, done.stderr) == (1, b"/dev/zero:1: a script is limited to 64 MiB\n")
@@ -214,6 +243,10 @@ def test_output_that_cannot_be_written_is_a_failure():
         (["run", "--fast", "-"], 2, "unknown option --fast"),
         (["run", "-x", "-"], 2, "unknown option -x"),
         (["run", "--canonical", "-xy", "-"], 2, "unknown option -x"),
+        (["run", "--memory", "0", "-"], 2, "--memory takes a number of bytes, not '0'"),
+        (["run", "--memory", "9" * 30, "-"], 2, "--memory takes a number of bytes"),
+        (["ops", "--all"], 2, "unknown option --all"),
+        (["ops", "paddle_exp"], 1, "no op named 'paddle_exp'"),
         (["ops", "a", "b"], 2, "at most one name"),
         (["run", "missing.py"], 1, "missing.py: No such file or directory"),
         (["run", "."], 1, "Is a directory"),

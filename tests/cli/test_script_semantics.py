@@ -1,12 +1,15 @@
 """Scripts mean what they mean in Python, and print what Python and NumPy print."""
 
 import ast
+import builtins
 import contextlib
 import io
 import math
 import random
+import re
 import struct
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,6 +164,17 @@ def test_random_statements_agree_with_python(seed):
         for (lines, expected), got in zip(cases, [*printed, done.stderr.decode()], strict=False):
             assert got == expected, lines
         assert (done.returncode, len(printed)) == (0, len(cases))
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+def test_corners_agree_with_python():
+    script = (Path(__file__).parents[2] / "corpus/script/seed-corners").read_text()
+    assert output_of(script) == ""
+    names = {}
+    for line in script.splitlines():
+        raises = re.search(r"raises (\w+)$", line)
+        with pytest.raises(getattr(builtins, raises[1])) if raises else contextlib.nullcontext():
+            exec(line, names)
 
 
 def test_floats_read_and_print_as_in_python():

@@ -90,9 +90,63 @@ static void values_have_limits(void **state) {
     }
     assert_ok(shared);
     assert_refused(cx, keel_retain(cx, KEEL_LIST(shared, shared)), KEEL_ERROR_VALUE, "entries");
-    assert_refused(cx, keel_retain(cx, KEEL_DICT("key")), KEEL_ERROR_TYPE, "malformed");
-    assert_refused(cx, keel_retain(cx, keel_type(99)), KEEL_ERROR_TYPE, "malformed");
-    assert_refused(cx, keel_retain(cx, keel_text(NULL, 3)), KEEL_ERROR_TYPE, "malformed");
+    assert_refused(cx, keel_retain(cx, keel_items(KEEL_KIND_LIST, &shared, SIZE_MAX)),
+                   KEEL_ERROR_VALUE, "entries");
+    assert_refused(cx, keel_retain(cx, keel_text("", SIZE_MAX)), KEEL_ERROR_MEMORY, "budget");
+    assert_null(keel_scratch(cx, SIZE_MAX, 2));
+}
+
+static void malformed_values_are_refused(void **state) {
+    keel_context *cx = *state;
+    keel_value text = keel_retain(cx, keel_string("text"));
+    const keel_value malformed[] = {
+        KEEL_DICT("key"),
+        keel_items(KEEL_KIND_SLICE, &text, 1),
+        keel_type(99),
+        keel_text(NULL, 3),
+        {KEEL_KIND_BOOL, .integer = 2},
+        {KEEL_KIND_INT, .handle = text.handle},
+        {(keel_kind)99},
+    };
+    for (size_t i = 0; i < sizeof malformed / sizeof *malformed; i++) {
+        assert_refused(cx, keel_retain(cx, malformed[i]), KEEL_ERROR_TYPE, "malformed");
+    }
+}
+
+static void a_part_of_a_value_is_retained_as_a_copy(void **state) {
+    keel_context *cx = *state;
+    keel_value whole = keel_retain(cx, KEEL_LIST(1, 2, 3));
+    keel_value head = whole;
+    keel_value tail = whole;
+    head.count = tail.count = 2;
+    tail.items++;
+    head = keel_retain(cx, head);
+    tail = keel_retain(cx, tail);
+    assert_int_equal(keel_release(cx, whole), KEEL_OK);
+    assert_string_equal(keel_repr(cx, KEEL_LIST(head, tail)).text, "[[1, 2], [2, 3]]");
+}
+
+static void *allocate_a_few(void *left, size_t size) {
+    return (*(int *)left)-- > 0 ? test_malloc(size) : NULL;
+}
+
+static void release_one(void *left, void *memory, size_t size) {
+    (void)left;
+    (void)size;
+    test_free(memory);
+}
+
+static void a_context_is_whole_or_missing(void **state) {
+    (void)state;
+    assert_null(keel_context_create(&(keel_config){.allocator = {allocate_a_few}}));
+    for (int allowed = 0; allowed <= 2; allowed++) {
+        int left = allowed;
+        keel_context *cx = keel_context_create(&(keel_config){
+            .allocator = {allocate_a_few, release_one, &left}, .memory_budget = SIZE_MAX});
+        assert_int_equal(cx != NULL, allowed == 2);
+        assert_true(cx == NULL || keel_memory_budget(cx) == PTRDIFF_MAX);
+        keel_context_destroy(cx);
+    }
 }
 
 static void the_budget_is_enforced(void **state) {
@@ -124,6 +178,12 @@ static void data_goes_in_and_out_by_exact_size(void **state) {
                    "6 bytes");
     assert_refused(cx, keel_from_data(cx, KEEL_BOOL, 17, shape, bytes, 3), KEEL_ERROR_VALUE,
                    "rank");
+    assert_refused(cx, keel_from_data(cx, (keel_dtype)99, 1, shape, bytes, 3), KEEL_ERROR_TYPE,
+                   "dtype");
+    keel_tensor empty = keel_from_data(cx, KEEL_COMPLEX64, 1, (int64_t[]){0}, NULL, 0);
+    assert_int_equal(keel_read(cx, empty, KEEL_COMPLEX64, NULL, 0), KEEL_OK);
+    assert_int_equal(keel_read(cx, empty, KEEL_FLOAT32, NULL, 0), KEEL_ERROR_TYPE);
+    assert_int_equal(keel_read(cx, (keel_tensor){0}, KEEL_BOOL, back, 3), KEEL_ERROR_HANDLE);
 }
 
 int main(void) {
@@ -135,6 +195,9 @@ int main(void) {
         CONTEXT_TEST(a_scope_releases_all_but_what_is_kept),
         CONTEXT_TEST(a_container_owns_its_items),
         CONTEXT_TEST(values_have_limits),
+        CONTEXT_TEST(malformed_values_are_refused),
+        CONTEXT_TEST(a_part_of_a_value_is_retained_as_a_copy),
+        cmocka_unit_test(a_context_is_whole_or_missing),
         CONTEXT_TEST(the_budget_is_enforced),
         CONTEXT_TEST(data_goes_in_and_out_by_exact_size),
     };
