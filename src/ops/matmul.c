@@ -1,4 +1,5 @@
 /* Matrix products: floats on OpenBLAS, integers on a plain loop. */
+#include "core/vector.h"
 #include "ops/op.h"
 
 #include <cblas.h>
@@ -120,25 +121,38 @@ static keel_status prepare(keel_frame *f, int side, matrix *m) {
         }                                                                                          \
     }
 
-#define INTEGER_PRODUCT(name, type)                                                                \
-    static void name(void *out, const matrix *a, const void *x, const matrix *b, const void *y) {  \
-        for (int64_t i = 0; i < a->rows; i++) {                                                    \
-            type *row =                                                                            \
-                memset((type *)out + i * b->columns, 0, (size_t)b->columns * sizeof(type));        \
-            for (int64_t k = 0; k < a->columns; k++) {                                             \
-                type factor = ((const type *)x)[i * a->row_stride + k * a->column_stride];         \
-                const type *other = (const type *)y + k * b->row_stride;                           \
-                for (int64_t j = 0, n = b->columns, step = b->column_stride; j < n; j++) {         \
-                    row[j] += factor * other[j * step];                                            \
+/* The innermost loop runs the way that `b` lies in memory. */
+#define INTEGER_PRODUCT(isa, name, type)                                                           \
+    TARGET_##isa static void name##_##isa(void *out, const matrix *a, const void *x,               \
+                                          const matrix *b, const void *y) {                        \
+        const matrix left = *a;                                                                    \
+        const matrix right = *b;                                                                   \
+        bool by_rows = right.columns > 1 && right.column_stride == 1;                              \
+        for (int64_t i = 0; i < left.rows; i++) {                                                  \
+            const type *factors = (const type *)x + i * left.row_stride;                           \
+            type *restrict row = (type *)out + i * right.columns;                                  \
+            memset(row, 0, (size_t)right.columns * sizeof(type));                                  \
+            for (int64_t k = 0; by_rows && k < left.columns; k++) {                                \
+                for (int64_t j = 0; j < right.columns; j++) {                                      \
+                    row[j] += factors[k * left.column_stride] *                                    \
+                              ((const type *)y)[k * right.row_stride + j];                         \
                 }                                                                                  \
+            }                                                                                      \
+            for (int64_t j = 0; !by_rows && j < right.columns; j++) {                              \
+                const type *column = (const type *)y + j * right.column_stride;                    \
+                type total = 0;                                                                    \
+                for (int64_t k = 0; k < left.columns; k++) {                                       \
+                    total += factors[k * left.column_stride] * column[k * right.row_stride];       \
+                }                                                                                  \
+                row[j] = total;                                                                    \
             }                                                                                      \
         }                                                                                          \
     }
 
 FLOAT_PRODUCT(product_f32, float, cblas_sgemm, cblas_sgemv, cblas_dsdot)
 FLOAT_PRODUCT(product_f64, double, cblas_dgemm, cblas_dgemv, cblas_ddot)
-INTEGER_PRODUCT(product_i32, uint32_t)
-INTEGER_PRODUCT(product_i64, uint64_t)
+FOR_EACH_ISA_WITH(INTEGER_PRODUCT, product_i32, uint32_t)
+FOR_EACH_ISA_WITH(INTEGER_PRODUCT, product_i64, uint64_t)
 
 /* Where the operand's matrix for the output's `number`th one starts. */
 static const char *batch_start(const keel_frame *f, const matrix *m, int batch_rank,
@@ -153,14 +167,17 @@ static const char *batch_start(const keel_frame *f, const matrix *m, int batch_r
     return (const char *)m->layout->data + offset * (int64_t)keel_dtype_size(f->work);
 }
 
+typedef void (*product)(void *out, const matrix *a, const void *x, const matrix *b, const void *y);
+
+static product product_for(const keel_frame *f) {
+    static const product of_integers[][ISA_COUNT] = {BY_ISA(product_i32), BY_ISA(product_i64)};
+    if (keel_dtype_in(f->work, KEEL_FLOATS)) {
+        return f->work == KEEL_FLOAT32 ? product_f32 : product_f64;
+    }
+    return of_integers[f->work == KEEL_INT64][f->cx->isa];
+}
+
 static keel_status matmul_kernel(keel_frame *f) {
-    static void (*const products[])(void *, const matrix *, const void *, const matrix *,
-                                    const void *) = {
-        [KEEL_INT32] = product_i32,
-        [KEEL_INT64] = product_i64,
-        [KEEL_FLOAT32] = product_f32,
-        [KEEL_FLOAT64] = product_f64,
-    };
     matrix a;
     matrix b;
     TRY(prepare(f, 0, &a));
@@ -174,9 +191,9 @@ static keel_status matmul_kernel(keel_frame *f) {
     int batch_rank = a.batch_rank > b.batch_rank ? a.batch_rank : b.batch_rank;
     int64_t each = a.rows * b.columns;
     for (int64_t number = 0; number * each < f->out.count; number++) {
-        products[f->work]((char *)f->out.data + (size_t)(number * each) * keel_dtype_size(f->work),
-                          &a, batch_start(f, &a, batch_rank, number), &b,
-                          batch_start(f, &b, batch_rank, number));
+        product_for(f)((char *)f->out.data + (size_t)(number * each) * keel_dtype_size(f->work), &a,
+                       batch_start(f, &a, batch_rank, number), &b,
+                       batch_start(f, &b, batch_rank, number));
     }
     return KEEL_OK;
 }
@@ -235,9 +252,9 @@ static keel_status dot_compose(keel_frame *f) {
     if (f->in[0]->rank == 1) {
         return keel_return(f, OP(f, matmul, f->args[0], f->args[1]));
     }
-    keel_tensor products =
+    keel_tensor each =
         OP(f, matmul, OP(f, unsqueeze, f->args[0], 1), OP(f, unsqueeze, f->args[1], 2));
-    return keel_return(f, OP(f, flatten, products));
+    return keel_return(f, OP(f, flatten, each));
 }
 
 DEFINE_OP(dot, .doc = "The inner product of two vectors, or of each pair of rows.",
@@ -245,8 +262,9 @@ DEFINE_OP(dot, .doc = "The inner product of two vectors, or of each pair of rows
           .params = KEEL_PARAMS(X_PARAM(0), Y_PARAM(0)), .compose = dot_compose);
 
 static keel_status linear_compose(keel_frame *f) {
-    keel_tensor product = OP(f, matmul, f->args[0], f->args[1]);
-    return keel_return(f, is_none(f->args[2]) ? product : OP(f, add, product, f->args[2]));
+    keel_tensor y = OP(f, matmul, f->args[0], f->args[1]);
+    return keel_return(f,
+                       is_none(f->args[2]) ? y : OP(f, add, tensor_give_up(f->cx, y), f->args[2]));
 }
 
 DEFINE_OP(linear, .doc = "x @ weight + bias.", .places = KEEL_AT_FUNCTIONAL, .flags = PRODUCT_FLAGS,

@@ -9,6 +9,7 @@
 
 enum {
     KEY_BLOCK = 512,
+    FEW_LANES = 8, /* side by side, which are too few for a vector */
     INSERTION_LIMIT =
         48, /* entries, up to which a radix sort's counters cost more than they save */
 };
@@ -118,6 +119,7 @@ static void sort_entries(entry *entries, entry *spare, int64_t count) {
 
 /* Finds the first `wanted` positions of each lane, a lane being the elements along the axis. */
 typedef struct ranking {
+    keel_isa isa;
     key_function read_keys;
     direction order;
     const keel_layout *x;
@@ -131,13 +133,17 @@ typedef struct ranking {
     entry *entries;
 } ranking;
 
+static const char *element_at(const ranking *r, int64_t origin, int64_t position) {
+    return (const char *)r->x->data +
+           (origin + position * r->split.inner) * (int64_t)keel_dtype_size(r->x->dtype);
+}
+
 static int64_t read_block(const ranking *r, int64_t *keys, int64_t origin, int64_t first) {
-    int64_t offset = (origin + first * r->split.inner) * (int64_t)keel_dtype_size(r->x->dtype);
-    return r->read_keys(keys, (const char *)r->x->data + offset, r->split.inner,
+    return r->read_keys(keys, element_at(r, origin, first), r->split.inner,
                         min_i64(KEY_BLOCK, r->split.extent - first), r->order);
 }
 
-static entry first_of_lane(const ranking *r, int64_t origin) {
+static int64_t first_of_lane(const ranking *r, int64_t origin) {
     int64_t keys[KEY_BLOCK];
     entry best = {INT64_MAX, 0};
     for (int64_t first = 0; first < r->split.extent; first += KEY_BLOCK) {
@@ -150,7 +156,32 @@ static entry first_of_lane(const ranking *r, int64_t origin) {
             best = (entry){lowest, first + i};
         }
     }
-    return best;
+    return best.position;
+}
+
+#define DEFINE_LEADERS(isa)                                                                        \
+    TARGET_##isa static void update_leaders_##isa(                                                 \
+        int64_t *best, int64_t *positions, const int64_t *keys, int64_t position, int64_t count) { \
+        VECTOR_LOOP                                                                                \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            positions[i] = keys[i] < best[i] ? position : positions[i];                            \
+            best[i] = min_i64(keys[i], best[i]);                                                   \
+        }                                                                                          \
+    }
+FOR_EACH_ISA(DEFINE_LEADERS)
+
+/* The same for up to KEY_BLOCK lanes that lie side by side, and are read a row at a time. */
+static void first_of_lanes(const ranking *r, int64_t origin, int64_t count, int64_t *positions) {
+    static void (*const update[])(int64_t *, int64_t *, const int64_t *, int64_t, int64_t) =
+        BY_ISA(update_leaders);
+    int64_t best[KEY_BLOCK];
+    int64_t keys[KEY_BLOCK];
+    memset(positions, 0, (size_t)count * sizeof *positions);
+    r->read_keys(best, element_at(r, origin, 0), 1, count, r->order);
+    for (int64_t position = 1; position < r->split.extent; position++) {
+        r->read_keys(keys, element_at(r, origin, position), 1, count, r->order);
+        update[r->isa](best, positions, keys, position, count);
+    }
 }
 
 /* Whenever the room is full, only the wanted entries stay, and later ones must beat the last. */
@@ -180,33 +211,45 @@ static void rank_lane(const ranking *r, int64_t origin, entry *entries) {
     sort_entries(entries, entries + r->room, count);
 }
 
+static void store_position(const ranking *r, int64_t at, int64_t position) {
+    if (r->out->dtype == KEEL_INT64) {
+        ((int64_t *)r->out->data)[at] = position;
+    } else {
+        ((int32_t *)r->out->data)[at] = (int32_t)position;
+    }
+}
+
 static void rank_parts(const void *job, int64_t begin, int64_t end) {
     const ranking *r = job;
     axis_split split = r->split;
-    int64_t lanes = split.outer * split.inner;
-    int64_t each = divide_up(lanes, r->parts);
+    int64_t each = divide_up(split.outer * split.inner, r->parts);
+    int64_t last = min_i64(end * each, split.outer * split.inner);
     entry *entries = r->entries + begin * 2 * r->room;
-    for (int64_t lane = begin * each; lane < min_i64(end * each, lanes); lane++) {
-        int64_t before = lane - lane % split.inner;
-        int64_t origin = before * split.extent + (lane - before);
-        if (r->wanted == 1) {
-            entries[0] = first_of_lane(r, origin);
-        } else {
+    for (int64_t lane = begin * each, count = 1; lane < last; lane += count) {
+        int64_t column = lane % split.inner;
+        int64_t origin = (lane - column) * split.extent + column;
+        if (r->wanted > 1) {
             rank_lane(r, origin, entries);
-        }
-        int64_t at = before * r->wanted + (lane - before);
-        for (int64_t i = 0; i < r->wanted; i++, at += split.inner) {
-            if (r->out->dtype == KEEL_INT64) {
-                ((int64_t *)r->out->data)[at] = entries[i].position;
-            } else {
-                ((int32_t *)r->out->data)[at] = (int32_t)entries[i].position;
+            for (int64_t i = 0; i < r->wanted; i++) {
+                store_position(r, (lane - column) * r->wanted + column + i * split.inner,
+                               entries[i].position);
+            }
+        } else if (split.inner < FEW_LANES) {
+            store_position(r, lane, first_of_lane(r, origin));
+        } else {
+            int64_t positions[KEY_BLOCK];
+            count = min_i64(min_i64(KEY_BLOCK, split.inner - column), last - lane);
+            first_of_lanes(r, origin, count, positions);
+            for (int64_t i = 0; i < count; i++) {
+                store_position(r, lane + i, positions[i]);
             }
         }
     }
 }
 
 static keel_status rank_lanes(keel_frame *f, axis_split split, int64_t wanted, direction order) {
-    ranking r = {key_functions[f->work][f->cx->isa], order, f->in[0], split, wanted, &f->out};
+    keel_isa isa = f->cx->isa;
+    ranking r = {isa, key_functions[f->work][isa], order, f->in[0], split, wanted, &f->out};
     r.parts = min_i64(split.outer * split.inner, f->cx->threads);
     r.room = min_i64(split.extent, 2 * wanted + 4);
     r.entries = keel_scratch(f->cx, (size_t)(r.parts * r.room), 2 * sizeof(entry));

@@ -140,6 +140,50 @@ static keel_status check_filters(const keel_frame *f) {
     return KEEL_OK;
 }
 
+static keel_tensor convolve(const keel_frame *f, keel_tensor images, int64_t batch,
+                            const sweep s[2]) {
+    const int64_t *filters = f->in[CONV_WEIGHT]->shape;
+    int64_t groups = f->args[CONV_GROUPS].integer;
+    int64_t depth = filters[1] * filters[2] * filters[3];
+    keel_tensor columns = patches(f, add_margins(f, images, s, "constant"), s);
+    if (keel_check(columns) != KEEL_OK) {
+        return columns; /* whose size may not even fit the products below */
+    }
+    keel_tensor y =
+        OP(f, matmul,
+           OP(f, reshape, f->args[CONV_WEIGHT], KEEL_LIST(groups, filters[0] / groups, depth)),
+           OP(f, reshape, columns, KEEL_LIST(batch, groups, depth, s[0].count * s[1].count)));
+    return OP(f, reshape, y, KEEL_LIST(batch, filters[0], s[0].count, s[1].count));
+}
+
+static bool needs_gradient(const keel_frame *f, size_t param) {
+    return f->cx->recording && !tensor_argument(f, param)->stop_gradient;
+}
+
+/* The patches are many times the input. Unless a gradient needs them all, they are made for as few
+ * images at a time as fill the cache. */
+static keel_tensor convolve_in_parts(const keel_frame *f, const sweep s[2]) {
+    const keel_layout *x = f->in[0];
+    int64_t batch = x->shape[0];
+    int64_t fitting = x->count > 0 ? f->cx->thread_grain / (x->count / batch) : 0;
+    int64_t step = max_i64(fitting / (s[0].size * s[1].size), 1);
+    if (x->count == 0 || step >= batch || needs_gradient(f, 0) || needs_gradient(f, CONV_WEIGHT)) {
+        return convolve(f, f->args[0].tensor, batch, s);
+    }
+    keel_tensor y =
+        OP(f, empty, KEEL_LIST(batch, f->in[CONV_WEIGHT]->shape[0], s[0].count, s[1].count),
+           keel_type(f->dtype));
+    for (int64_t first = 0; first < batch && keel_check(y) == KEEL_OK; first += step) {
+        int64_t count = min_i64(step, batch - first);
+        keel_scope scope = keel_scope_open(f->cx);
+        keel_tensor part = convolve(f, narrow(f->cx, f->args[0].tensor, 0, first, count), count, s);
+        part = keel_copy_(f->cx, narrow(f->cx, y, 0, first, count), part);
+        part = keel_scope_return(f->cx, scope, part).tensor;
+        y = keel_check(part) == KEEL_OK ? y : part;
+    }
+    return y;
+}
+
 static keel_status conv2d_compose(keel_frame *f) {
     TRY(check_filters(f));
     const int64_t *filters = f->in[CONV_WEIGHT]->shape;
@@ -147,20 +191,12 @@ static keel_status conv2d_compose(keel_frame *f) {
     TRY(read_pair(f, CONV_STRIDE, &s[0].stride, &s[1].stride));
     TRY(read_pair(f, CONV_DILATION, &s[0].dilation, &s[1].dilation));
     TRY(plan_sweeps(f, f->args[CONV_PADDING], false, s));
-    keel_tensor columns = patches(f, add_margins(f, f->args[0].tensor, s, "constant"), s);
-    TRY(keel_check(columns));
-
-    int64_t batch = f->in[0]->shape[0];
-    int64_t groups = f->args[CONV_GROUPS].integer;
-    int64_t depth = filters[1] * filters[2] * filters[3];
-    keel_tensor y =
-        OP(f, matmul,
-           OP(f, reshape, f->args[CONV_WEIGHT], KEEL_LIST(groups, filters[0] / groups, depth)),
-           OP(f, reshape, columns, KEEL_LIST(batch, groups, depth, s[0].count * s[1].count)));
-    y = OP(f, reshape, y, KEEL_LIST(batch, filters[0], s[0].count, s[1].count));
-    return keel_return(f, f->in[CONV_BIAS] != NULL
-                              ? OP(f, add, y, OP(f, unsqueeze, f->args[CONV_BIAS], KEEL_LIST(1, 2)))
-                              : y);
+    keel_tensor y = convolve_in_parts(f, s);
+    if (f->in[CONV_BIAS] != NULL) {
+        y = OP(f, add, tensor_give_up(f->cx, y),
+               OP(f, unsqueeze, f->args[CONV_BIAS], KEEL_LIST(1, 2)));
+    }
+    return keel_return(f, y);
 }
 
 DEFINE_OP(conv2d, .doc = "Slides filters over a batch of images, without flipping them.",
