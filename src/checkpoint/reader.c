@@ -1,6 +1,7 @@
 #include "checkpoint/reader.h"
 
 #include "checkpoint/system_io.h"
+#include "checkpoint/text.h"
 #include "core/parallel.h"
 
 #include <errno.h>
@@ -233,7 +234,6 @@ keel_status reader_sort(reader *r, const node *dict, node **sorted) {
 }
 
 void reader_complain(reader *r, uint64_t offset, const char *format, ...) {
-    enum { LONGEST_PATH = 140 };
     char cause[sizeof r->cx->message];
     va_list arguments;
     va_start(arguments, format);
@@ -249,9 +249,8 @@ void reader_complain(reader *r, uint64_t offset, const char *format, ...) {
         (void)snprintf(where, sizeof where, " (at byte %" PRIu64 ")", offset);
     }
     const char *path = r->path != NULL ? r->path : "";
-    size_t skipped = strlen(path) > LONGEST_PATH ? strlen(path) - LONGEST_PATH : 0;
-    r->cx->status = keel_fail(r->cx, KEEL_ERROR_VALUE, "%s%s%s%s%s%s", skipped > 0 ? "..." : "",
-                              path + skipped, path[0] != 0 ? ": " : "", subject, cause, where);
+    r->cx->status = keel_fail(r->cx, KEEL_ERROR_VALUE, "%s%s%s%s%s", PATH_TEXT(path),
+                              path[0] != 0 ? ": " : "", subject, cause, where);
 }
 
 keel_status reader_locate(reader *r, uint64_t offset, keel_status status) {

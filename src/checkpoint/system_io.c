@@ -1,6 +1,8 @@
 /* In every function here, `user` is the root of a confinement, or NULL if there is none. */
 #include "checkpoint/system_io.h"
 
+#include "checkpoint/text.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -295,7 +297,7 @@ keel_status io_fail(keel_context *cx, int error, const char *action, const char 
     char text[128];
     const char *reason = error == EXDEV ? "it is outside the folder that may be used"
                                         : strerror_r(error, text, sizeof text);
-    return keel_fail(cx, KEEL_ERROR_IO, "cannot %s '%s': %s", action, path, reason);
+    return keel_fail(cx, KEEL_ERROR_IO, "cannot %s '%s': %s", action, PATH_TEXT(path), reason);
 }
 
 keel_status keel_confine(keel_context *cx, keel_confinement *confinement, const char *folder) {

@@ -64,3 +64,12 @@ bool path_climbs(const char *path) {
     return path[0] == '/' || strcmp(path_name(path), "..") == 0 || strncmp(path, "../", 3) == 0 ||
            strstr(path, "/../") != NULL;
 }
+
+const char *path_text(char text[PATH_TEXT_SIZE], const char *path) {
+    size_t kept = PATH_TEXT_SIZE - sizeof "...";
+    if (strlen(path) <= kept) {
+        return path;
+    }
+    (void)snprintf(text, PATH_TEXT_SIZE, "...%s", path + strlen(path) - kept);
+    return text;
+}

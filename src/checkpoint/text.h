@@ -21,4 +21,9 @@ const char *path_name(const char *path);
 /* Whether a path is absolute or has ".." in it. */
 bool path_climbs(const char *path);
 
+/* The end of a long path, so that a message has room for its cause. */
+enum { PATH_TEXT_SIZE = 144 };
+const char *path_text(char text[PATH_TEXT_SIZE], const char *path);
+#define PATH_TEXT(path) path_text((char[PATH_TEXT_SIZE]){0}, path)
+
 #endif

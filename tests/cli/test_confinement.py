@@ -57,3 +57,35 @@ def test_paths_that_stay_inside_work(root, path):
     done = run(root, f"paddle.save(7, {path!r})\nprint(paddle.load({path!r}))")
     assert (done.stdout, done.stderr) == (b"7\n", b"")
     assert (root / path).is_file()
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("", "No such file"),
+        ("sub/..", "Is a directory"),
+        ("new/../m", "No such file"),
+        ("loop", "levels of symbolic links"),
+        ("x" * 256 + "/m", "too long"),
+        ("new/" + "x" * 256 + "/m", "too long"),
+        ("sub/../" * 584 + "m", "too long"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_path_that_leads_nowhere_leaves_nothing(root, path, words):
+    (root / "loop").symlink_to("loop")
+    before = sorted(root.iterdir())
+    assert run(root, f"paddle.load({path!r})").returncode == 1
+    assert words in run(root, f"paddle.save(2, {path!r})").stderr.decode()
+    assert sorted(root.iterdir()) == before
+
+
+def test_the_folder_may_be_the_whole_file_system(root):
+    path = str(root / "new" / "m")
+    done = run("/", f"paddle.save(7, {path[1:]!r})\nprint(paddle.load({path!r}))")
+    assert (done.stdout, done.stderr) == (b"7\n", b"")
+
+
+@pytest.mark.parametrize("folder", ["", "missing", "x/" * 3000], ids=["empty", "missing", "long"])
+def test_the_folder_must_exist(folder):
+    assert b"cannot use the folder" in run(folder, "x = 1").stderr
