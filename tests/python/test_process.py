@@ -176,3 +176,39 @@ def test_settings():
         for wrong in (-1, 1 << 70):
             with pytest.raises(ValueError, match=r"between|fit"):
                 setter(wrong)
+
+
+def test_memory_may_run_out_while_the_module_starts(python):
+    pytest.importorskip("_testcapi")
+    program = """
+import _imp, _testcapi, gc, types
+import keel._keel
+
+def start(nth):
+    module = _imp.create_dynamic(keel._keel.__spec__)
+    _testcapi.set_nomemory(nth, nth + 1)
+    try:
+        _imp.exec_dynamic(module)
+    except MemoryError:
+        return None
+    except SystemError:
+        unexplained.add(len(vars(module)))
+        return None
+    finally:
+        _testcapi.remove_mem_hooks()
+    return module.ones([2]).tolist()
+
+def modules():
+    gc.collect()
+    return sum(isinstance(item, types.ModuleType) for item in gc.get_objects())
+
+before, results, unexplained = modules(), [], set()
+while results[-20:] != [[1, 1]] * 20:
+    results.append(start(len(results)))
+assert all(result in (None, [1, 1]) for result in results)
+print(results.count(None), len(unexplained), modules() - before)
+"""
+    refused, unexplained, leaked = map(int, python("-c", program).split())
+    assert refused > 1000
+    assert unexplained <= 3  # once for each class: CPython sets no error if it cannot copy the name
+    assert leaked == 0

@@ -234,6 +234,13 @@ def test_in_place_ops_return_their_receiver(op):
         lambda x, a: keel.tensor.array_write(x, 1, [x]),
         lambda x, a: (repr(x), format(x[0, 0], ".1f"), x.shape, x.lod(), list(x)),
         lambda x, a: keel.ops.save(x, "stream") or keel.load("stream"),
+        lambda x, a: keel.save({"key": [x], 1000: 0.5}, "nest") or keel.load("nest"),
+        lambda x, a: (
+            x.dtype.name,
+            x.__dlpack__(),
+            x.sum(range(2)),
+            keel.to_tensor([[1]] * 2, "int8"),
+        ),
     ],
 )
 def test_each_of_pythons_allocations_may_fail(use):

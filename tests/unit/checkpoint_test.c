@@ -354,11 +354,17 @@ static void misuse_is_an_error(void **state) {
     assert_int_equal(keel_checkpoint_save(cx, file, "out", &options), KEEL_ERROR_TYPE);
     options = (keel_save_options){KEEL_FORMAT_PICKLE, .protocol = 1};
     assert_int_equal(keel_checkpoint_save(cx, file, "out", &options), KEEL_ERROR_VALUE);
+    options.protocol = 5;
+    assert_int_equal(keel_checkpoint_save(cx, file, "out", &options), KEEL_ERROR_VALUE);
+    options = (keel_save_options){KEEL_FORMAT_NPZ + 1};
+    assert_int_equal(keel_checkpoint_save(cx, file, "out", &options), KEEL_ERROR_VALUE);
 
     assert_int_not_equal(keel_checkpoint_verify(cx, KEEL_VALUE(grid(cx))), KEEL_OK);
     assert_int_equal(keel_release(cx, file), KEEL_OK);
     assert_int_equal(keel_checkpoint_verify(cx, file), KEEL_ERROR_HANDLE);
     assert_int_equal(keel_check(keel_checkpoint_load(cx, file)), KEEL_ERROR_HANDLE);
+    assert_int_equal(keel_check(keel_checkpoint_values(cx, file)), KEEL_ERROR_HANDLE);
+    assert_int_equal(keel_checkpoint_entry(cx, file, 0, &entry), KEEL_ERROR_HANDLE);
 }
 
 int main(void) {

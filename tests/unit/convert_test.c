@@ -171,6 +171,54 @@ static void a_capsule_is_consumed_once_and_only_by_success(void **state) {
     assert_int_equal(keel_check(KEEL_OP(cx, from_dlpack, capsule)), KEEL_ERROR_VALUE);
 }
 
+static void buffers_that_cannot_exist_are_refused(void **state) {
+    keel_context *cx = context(state);
+    char byte = 0;
+    const int64_t shape[] = {2, 2};
+    const keel_buffer buffers[] = {
+        {&byte, KEEL_INT8, 2, NULL},
+        {&byte, KEEL_INT8, 2, shape, (int64_t[]){INT64_MAX, -INT64_MAX}},
+        {&byte, KEEL_INT8, 1, shape, (int64_t[]){INT64_MAX}},
+        {&byte, KEEL_INT8, 1, shape, (int64_t[]){-(intptr_t)&byte}},
+    };
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) {
+        keel_tensor x = keel_import_buffer(cx, &buffers[i], KEEL_COPY_NEVER, NULL);
+        assert_int_equal(keel_check(x), KEEL_ERROR_VALUE);
+    }
+    assert_int_equal(keel_check(keel_import_buffer(cx, NULL, KEEL_COPY_NEVER, NULL)),
+                     KEEL_ERROR_VALUE);
+}
+
+static void owners_and_deleters_are_optional(void **state) {
+    keel_context *cx = context(state);
+    float number = 7;
+    keel_dl_tensor view = {&number, KEEL_DL_CPU, .code = 2, .bits = 32, .lanes = 1};
+    keel_dl_legacy legacy = {view};
+    keel_dl_versioned versioned = {KEEL_DL_MAJOR, .tensor = view};
+    const keel_tensor imports[] = {
+        keel_import_dlpack(cx, (keel_dlpack){.legacy = &legacy}, KEEL_COPY_ALWAYS, NULL),
+        keel_import_dlpack(cx, (keel_dlpack){&versioned}, KEEL_COPY_ALWAYS, NULL),
+        keel_import_buffer(cx, &(keel_buffer){&number, KEEL_FLOAT32}, KEEL_COPY_ALWAYS,
+                           &(keel_owner){0}),
+    };
+    for (size_t i = 0; i < sizeof imports / sizeof *imports; i++) {
+        expect_tensor(cx, imports[i], KEEL_FLOAT32, keel_float(7));
+    }
+}
+
+static void a_dlpack_tensor_has_one_form_and_one_lane(void **state) {
+    keel_context *cx = context(state);
+    float numbers[2] = {0};
+    keel_dl_legacy wide = {{numbers, KEEL_DL_CPU, .code = 2, .bits = 32, .lanes = 2}};
+    keel_dlpack managed = {0};
+    assert_int_equal(keel_export_dlpack(cx, (keel_tensor){0}, false, &managed), KEEL_ERROR_HANDLE);
+    assert_int_equal(keel_check(keel_import_dlpack(cx, managed, KEEL_COPY_ALWAYS, NULL)),
+                     KEEL_ERROR_VALUE);
+    managed.legacy = &wide;
+    assert_int_equal(keel_check(keel_import_dlpack(cx, managed, KEEL_COPY_ALWAYS, NULL)),
+                     KEEL_ERROR_TYPE);
+}
+
 /* The sizes and offsets that the specification's structures have on a 64-bit machine. */
 _Static_assert(sizeof(keel_dl_tensor) == 48 && offsetof(keel_dl_tensor, code) == 20, "DLTensor");
 _Static_assert(sizeof(keel_dl_legacy) == 64, "DLManagedTensor");
@@ -187,6 +235,9 @@ int main(void) {
         TEST(swapped_and_misaligned_bytes_are_copied),
         TEST(overlapping_bools_are_refused_quickly),
         TEST(a_capsule_is_consumed_once_and_only_by_success),
+        TEST(buffers_that_cannot_exist_are_refused),
+        TEST(owners_and_deleters_are_optional),
+        TEST(a_dlpack_tensor_has_one_form_and_one_lane),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
