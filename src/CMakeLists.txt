@@ -28,7 +28,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 if(KEEL_FUZZ_FLAGS)
     # Tracing comparisons is slow, and helps only where they are with bytes of the input.
-    list(FILTER sources EXCLUDE REGEX "/(checkpoint|convert)/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/(checkpoint/[^/]*|convert/(buffer|dlpack).c)$")
     set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()
 
