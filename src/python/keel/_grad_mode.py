@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _thread import _local
+from _thread import get_ident
 
 from keel._keel import _set_grad_enabled, is_grad_enabled
 
@@ -21,13 +21,12 @@ class _GradMode:
     _enabled: bool
 
     def __init__(self) -> None:
-        self._thread = _local()
+        self._by_thread: dict[int, list[bool]] = {}
 
     @property
     def _outer(self) -> list[bool]:
         """The modes to go back to on this thread, since threads may share one instance."""
-        modes: list[bool] = vars(self._thread).setdefault("outer", [])
-        return modes
+        return self._by_thread.setdefault(get_ident(), [])
 
     def __enter__(self) -> None:
         self._outer.append(is_grad_enabled())
