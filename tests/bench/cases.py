@@ -18,6 +18,7 @@ class Case:
     name: str
     prepare: Callable[[Library], Action]
     peers: tuple[str, ...] = ("torch", "paddle", "numpy")
+    arbitrary: bool = False  # so only the result's shape is compared
 
 
 def elements(shape: tuple[int, ...], dtype: str = "float32", seed: int = 0) -> Any:
@@ -95,67 +96,9 @@ def headline() -> Iterator[Case]:
             yield Case("rows", f"{text} {shape}", expression(text, shape))
     for side in 67, 251, 1024:
         yield Case("matmul", f"x @ y {side}", expression("x @ y", (side, side), (side, side)))
-    for text in ("x + y", "x.sum()", "x.max()", "to_double(x)"):
+    for text in ("x + y", "x.sum()", "x.max()", "cast(x, 'float64')"):
         yield Case("memory", f"{text} 16M", expression(text, (4001, 4003), (4001, 4003)))
     images = (16, 16, 29, 31)
     for text in ("conv2d(x, y, padding=1)", "max_pool2d(x, 2)", "avg_pool2d(x, 2)"):
         yield Case("windows", text, expression(text, images, (32, 16, 3, 3)), FRAMEWORKS)
     yield Case("conversion", "list of 1M floats", from_list)
-
-
-UNARY = """abs neg sign sqrt rsqrt square reciprocal exp expm1 log log2 log1p sin cos tanh erf floor
-ceil round trunc isnan isinf isfinite logical_not bitwise_not relu leaky_relu gelu silu sigmoid
-clone tril triu zeros_like"""
-BINARY = """add subtract multiply divide floor_divide remainder pow maximum minimum equal not_equal
-less_than less_equal greater_than greater_equal logical_and logical_or logical_xor bitwise_and
-bitwise_or bitwise_xor isclose mse_loss"""
-ALONG_AXIS = """sum mean prod max min all any argmax argmin logsumexp var std cumsum softmax
-log_softmax"""
-OTHERS = (
-    "sum(x)", "max(x)", "clip(x, 1, 2)", "where(x > y, x, y)", "to_double(x)", "concat([x, x], 1)",
-    "stack([x, x], 0)", "flip(x, [1])", "roll(x, 1, 1)", "tile(x, [2, 1])", "contiguous(x[::2])",
-    "layer_norm(x, [x.shape[1]])",
-)  # fmt: skip
-PLAIN_ALGORITHMS = (
-    "sort(x, 1)", "argsort(x, 1)", "topk(x, 2)[0]", "index_select(x, rows)", "x[rows]",
-    "masked_select(x, x > y)", "nonzero(x > y)",
-)  # fmt: skip
-SIZES = {"small": (5, 7), "medium": (127, 257), "large": (1021, 2053)}
-
-
-def swept(text: str, shape: tuple[int, int], dtype: str, layout: str, backward: bool) -> Case:
-    def prepare(library: Library) -> Action:
-        x = library.tensor(
-            elements(shape[::-1] if layout == "transposed" else shape, dtype), backward
-        )
-        operands = {
-            "x": x.T if layout == "transposed" else x,
-            "y": library.tensor(elements(shape[1:] if layout == "broadcast" else shape, dtype, 1)),
-            "rows": library.tensor(np.random.default_rng(2).permutation(shape[0])),
-        }
-        forward = library.compile(text, operands)
-        if not backward:
-            return forward
-        seed = library.tensor(elements(tuple(forward().shape), dtype, 3))
-        return lambda: library.gradient(forward(), operands["x"], seed)
-
-    group = "plain algorithms" if text in PLAIN_ALGORITHMS else "shared loops"
-    name = f"{text} {shape} {dtype} {layout}{' backward' * backward}"
-    return Case(group, name, prepare, FRAMEWORKS if backward else Case.peers)
-
-
-def sweep() -> Iterator[Case]:
-    """Cases that Keel or every peer refuses, such as the gradient of isnan, drop out when run."""
-    texts = [f"{name}(x)" for name in UNARY.split()] + [f"{name}(x, y)" for name in BINARY.split()]
-    texts += [f"{name}(x, {axis})" for name in ALONG_AXIS.split() for axis in (0, 1)]
-    for text in (*texts, *OTHERS, *PLAIN_ALGORITHMS):
-        layouts = ["contiguous", "transposed"] + ["broadcast"] * text.endswith("y)")
-        for shape in SIZES.values():
-            for layout in layouts:
-                for dtype in "float32", "float64", "int64":
-                    yield swept(text, shape, dtype, layout, backward=False)
-                yield swept(text, shape, "float32", layout, backward=True)
-
-
-def all_cases() -> list[Case]:
-    return [*headline(), *sweep()]

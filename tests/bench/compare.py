@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cases import Case, all_cases, headline
+from cases import Case, headline
+from sweep import GROUPS, sweep
 
 PEERS = ("torch", "paddle", "numpy")
 PATIENCE_SECONDS = 5
@@ -99,7 +100,7 @@ def row(name: str, times: dict[str, float]) -> str:
 
 
 def summarise(results: list[tuple[Case, dict[str, float]]], worst: int) -> None:
-    for group in "shared loops", "plain algorithms":
+    for group in GROUPS:
         rows = [(case.name, times) for case, times in results if case.group == group]
         rows = [(name, times) for name, times in rows if "torch" in times or "paddle" in times]
         if not rows:
@@ -134,7 +135,7 @@ def main() -> None:
     print(f"{f'threads: {options.threads}':<62} {'Keel, us':>11}   torch  paddle   numpy")
     headlines = len(list(headline()))
     results = []
-    for number, case in enumerate(all_cases()):
+    for number, case in enumerate([*headline(), *sweep()]):
         if (number >= headlines) == options.sweep and re.search(options.only, case.name):
             rounds, seconds = (3, 0.001) if options.sweep else (11, 0.02)
             if times := measure(workers, number, case, rounds, seconds):

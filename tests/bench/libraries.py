@@ -19,7 +19,7 @@ class Library:
         m = self.module
         (m if m.__name__ == "keel" else m.base.core).set_num_threads(threads)
         self.names = vars(m.nn.functional) | vars(m)
-        self.names |= {"contiguous": m.Tensor.contiguous, "to_double": lambda x: x.cast("float64")}
+        self.names |= {"contiguous": m.Tensor.contiguous}
 
     def tensor(self, array: Any, trainable: bool = False) -> Any:
         return self.module.to_tensor(array, stop_gradient=not trainable)
@@ -49,7 +49,21 @@ class Torch(Library):
         self.names |= {
             "to_tensor": t.tensor,
             "contiguous": t.Tensor.contiguous,
-            "to_double": lambda x: x.to(t.float64, copy=True),
+            "cast": lambda x, dtype: x.to(getattr(t, dtype), copy=True),
+            "assign": t.clone,
+            "equal_all": lambda x, y: t.tensor(t.equal(x, y)),
+            "allclose": lambda x, y: t.tensor(t.allclose(x, y)),
+            "dot": t.linalg.vecdot,
+            "scale": lambda x, scale, bias: t.mul(x, scale).add_(bias),
+            "expand": t.Tensor.expand,
+            "transpose": t.permute,
+            "slice": lambda x, axes, starts, ends: x.narrow(*axes, *starts, ends[0] - starts[0]),
+            "linear": t.matmul,
+            "gather": lambda x, rows: t.index_select(x, 0, rows),
+            "gather_nd": lambda x, pairs: x[pairs.unbind(1)],
+            "take_along_axis": t.take_along_dim,
+            "scatter": lambda x, rows, y: x.index_copy(0, rows, y),
+            "uniform": lambda shape, dtype: t.empty(shape, dtype=dtype).uniform_(),
             "equal": t.eq,
             "less_than": t.lt,
             "greater_than": t.gt,
@@ -75,10 +89,14 @@ class Torch(Library):
 class NumPy(Library):
     def configure(self, threads: int) -> None:
         self.names = vars(np) | {
-            "to_tensor": lambda numbers: np.array(numbers, np.float32),
+            "to_tensor": lambda data: np.array(data, getattr(data, "dtype", np.float32)),
             "contiguous": np.ascontiguousarray,
-            "to_double": lambda x: x.astype(np.float64),
+            "cast": np.ndarray.astype,
+            "assign": np.copy,
+            "equal_all": np.array_equal,
+            "dot": np.vecdot,
             "neg": np.negative,
+            "flip": lambda x, axes: np.flip(x, axes).copy(),
             "clone": np.copy,
             "less_than": np.less,
             "greater_than": np.greater,

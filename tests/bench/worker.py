@@ -9,12 +9,13 @@ from typing import Any
 
 import libraries
 import numpy as np
-from cases import Action, all_cases
+from cases import Action, headline
+from sweep import sweep
 
 
-def summary(array: Any) -> list[float]:
+def summary(array: Any, arbitrary: bool) -> list[float]:
     """The shape, and a few elements spread over the array."""
-    picks = np.linspace(0, array.size - 1, min(array.size, 16)).astype(int)
+    picks = np.linspace(0, array.size - 1, 0 if arbitrary else min(array.size, 16)).astype(int)
     return [*map(float, array.shape), *map(float, array.flat[picks])]
 
 
@@ -30,7 +31,7 @@ def main() -> None:
     os.dup2(2, 1)  # what a library prints must not be taken for an answer
     np.seterr(all="ignore")
     library = libraries.load(sys.argv[1], int(sys.argv[2]))
-    cases = all_cases()
+    cases = [*headline(), *sweep()]
     action: Action = list
     for line in sys.stdin:
         request, number = json.loads(line)
@@ -38,7 +39,7 @@ def main() -> None:
         if request == "prepare":
             try:
                 action = cases[number].prepare(library)
-                answer = summary(library.array(action()))
+                answer = summary(library.array(action()), cases[number].arbitrary)
             except Exception as refusal:
                 print(f"{cases[number].name}: {refusal}", file=sys.stderr)
         elif request == "time":
