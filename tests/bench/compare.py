@@ -19,16 +19,18 @@ from cases import Case, headline
 from sweep import GROUPS, sweep
 
 PEERS = ("torch", "paddle", "numpy")
+HUGE_PAGES = "torch with huge pages"
 PATIENCE_SECONDS = 5
 
 
 class Worker:
     """Stopped between requests, since the idle threads of OpenMP and OpenBLAS spin for a while."""
 
-    def __init__(self, name: str, python: str, threads: int) -> None:
+    def __init__(self, name: str, threads: int, **variables: str) -> None:
+        python = os.environ.get(f"KEEL_{name.upper()}_PYTHON", sys.executable)
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
         self.command = [python, str(Path(__file__).with_name("worker.py")), name, str(threads)]
-        self.environment = os.environ | limits
+        self.environment = os.environ | limits | variables
         self.start()
         atexit.register(self.end)
 
@@ -70,11 +72,12 @@ def agree(ours: list[float], theirs: list[float]) -> bool:
 def measure(
     workers: dict[str, Worker], number: int, case: Case, rounds: int, seconds: float
 ) -> dict[str, float]:
-    """Median seconds per call, for Keel and each peer that gives Keel's result."""
+    """Median seconds per call, for Keel and each peer that gives Keel's result. PyTorch counts
+    with the better of its two settings."""
     ours = workers["keel"].ask("prepare", number)
     if ours is None:
         return {}
-    results = {name: workers[name].ask("prepare", number) for name in case.peers}
+    results = {name: workers[name].ask("prepare", number) for name in (*case.peers, HUGE_PAGES)}
     answered = {name: theirs for name, theirs in results.items() if theirs is not None}
     names = ["keel"] + [name for name, theirs in answered.items() if agree(ours, theirs)]
     if len(names) == 1:
@@ -86,7 +89,10 @@ def measure(
     for _ in range(rounds):
         for name in names:
             times[name].append(workers[name].ask("time", repeats[name]))
-    return {name: statistics.median(times[name]) for name in names}
+    medians = {name: statistics.median(times[name]) for name in names}
+    if HUGE_PAGES in medians:
+        medians["torch"] = min(medians.pop(HUGE_PAGES), medians.get("torch", np.inf))
+    return medians
 
 
 def ratio(times: dict[str, float], peers: tuple[str, ...] = PEERS) -> float:
@@ -124,11 +130,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to write every median")
     options = parser.parse_args()
 
-    pythons = {"torch": os.environ.get("KEEL_TORCH_PYTHON", sys.executable)}
-    workers = {
-        name: Worker(name, pythons.get(name, sys.executable), options.threads)
-        for name in ("keel", *PEERS)
-    }
+    workers = {name: Worker(name, options.threads) for name in ("keel", *PEERS)}
+    workers[HUGE_PAGES] = Worker("torch", options.threads, THP_MEM_ALLOC_ENABLE="1")
     for name, worker in workers.items():
         if worker.ask("memory") is None:
             sys.exit(f"{name} cannot be imported")

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
+import cases
 import numpy as np
-from cases import FRAMEWORKS, Action, Case, elements
+from cases import FRAMEWORKS, Action, Case
 from libraries import Library
 
 UNARY = """abs neg sign sqrt rsqrt square reciprocal exp expm1 log log2 log1p sin cos tanh erf floor
@@ -53,6 +55,8 @@ GROUPS = {
     "random and empty": ARBITRARY,
 }
 SIZES = ((5, 7), (127, 257), (1021, 2053))
+
+elements = lru_cache(64)(cases.elements)  # making them takes longer than most ops
 
 
 def operands(text: str, shape: tuple[int, int], dtype: str, layout: str) -> dict[str, Any]:
