@@ -5,25 +5,20 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
+enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
 
-static __attribute__((noinline)) void *allocate_pages(size_t size) {
-    void *memory = NULL;
-    if (posix_memalign(&memory, CACHE_LINE, size) != 0) {
-        return NULL;
-    }
-    /* Page faults cost more than filling a large tensor does. Failing to get huge pages is only
-     * slower. */
-    if (size / 2 >= HUGE_PAGE) {
-        size_t lead = -(uintptr_t)memory % PAGE;
-        (void)madvise((char *)memory + lead, (size - lead) / PAGE * PAGE, MADV_HUGEPAGE);
-    }
-    return memory;
-}
-
+/* Blocks are not aligned to cache lines. The slivers that posix_memalign leaves keep glibc from
+ * reusing a freed block, so a loop takes eight times the memory. */
 static void *system_allocate(void *user, size_t size) {
     (void)user;
-    return size < PAGE ? malloc(size) : allocate_pages(size);
+    char *memory = malloc(size);
+    /* Page faults cost more than filling a large tensor does. Failing to get huge pages is only
+     * slower. */
+    if (size / 2 >= HUGE_PAGE && memory != NULL) {
+        size_t lead = -(uintptr_t)memory % PAGE;
+        (void)madvise(memory + lead, (size - lead) / PAGE * PAGE, MADV_HUGEPAGE);
+    }
+    return memory;
 }
 
 static void system_release(void *user, void *memory, size_t size) {

@@ -26,7 +26,11 @@
  * that does too much with each line for the processor to get far ahead of it. */
 ALWAYS_INLINE void prefetch_ahead(const void *bytes, size_t size) {
     UNROLLED for (size_t line = 0; line < size; line += 64) {
-        __builtin_prefetch((const void *)((uintptr_t)bytes + 4096 + line));
+        union {
+            uintptr_t number; /* since pointer arithmetic may not leave an object */
+            const void *pointer;
+        } address = {(uintptr_t)bytes + 4096 + line};
+        __builtin_prefetch(address.pointer);
     }
 }
 

@@ -44,8 +44,8 @@ PLAIN_ALGORITHMS = (
     "avg_pool2d(x[None, None], 2)",
 )  # fmt: skip
 ARBITRARY = (
-    "empty(shape, dtype=dtype)", "empty_like(x)", "rand(shape, dtype=dtype)", "randint(0, 9, shape)",
-    "randn(shape, dtype=dtype)", "uniform(shape, dtype=dtype)",
+    "empty(shape, dtype=dtype)", "empty_like(x)", "rand(shape, dtype=dtype)",
+    "randint(0, 9, shape)", "randn(shape, dtype=dtype)", "uniform(shape, dtype=dtype)",
 )  # fmt: skip
 GROUPS = {
     "shared loops": SHARED_LOOPS,

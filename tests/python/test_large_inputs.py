@@ -73,3 +73,16 @@ def test_convolving_a_batch_in_parts(python):
 def test_a_gradient_rule_reuses_its_temporaries(python):
     rule = peak_bytes_of(python, "x.stop_gradient = False; F.gelu(x).sum().backward()")
     assert rule < 4.1 * peak_bytes_of(python, "pass")
+
+
+def test_a_loop_of_large_results_reuses_their_memory(python):
+    script = """
+import keel, resource
+x = keel.ones([300_000])
+def page_faults(calls):
+    for _ in range(calls):
+        x + x
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+print(-page_faults(3) + page_faults(20))
+"""
+    assert int(python("-c", script)) < 300_000 * 4 // 4096

@@ -8,8 +8,8 @@ from keel import _table
 # Another name for an op that is timed, or the same kernel.
 TWINS = "astype broadcast_to mod set_value"
 # These do no work on elements, or no peer has them.
-BOOKKEEPING = """append array_length array_read array_write clear_grad clear_gradient create_array dim
-get_tensor is_contiguous item lod numel recursive_sequence_lengths retain_grads seed set_lod
+BOOKKEEPING = """append array_length array_read array_write clear_grad clear_gradient create_array
+dim get_tensor is_contiguous item lod numel recursive_sequence_lengths retain_grads seed set_lod
 set_recursive_sequence_lengths tensor_array_to_tensor"""
 # The other benchmarks time these.
 ELSEWHERE = "backward grad load save"
