@@ -162,8 +162,9 @@ DEFINE_OP_AND_IN_PLACE(pow, .doc = "Elementwise x to the power y.", .places = KE
                        .params = OPERANDS(KEEL_SAVED), ELEMENTWISE(pow, KEEL_NUMBERS, 0),
                        .grad = pow_grad);
 
-/* The part of a maximum's gradient that goes to x: half where the operands tie. */
-FLOAT_KERNEL(lead, 2, a == b ? (T)0.5 : a < b ? 0 : 1)
+/* The part of a maximum's gradient that goes to x: half where the operands tie, and as in Paddle
+ * none at NaN. */
+FLOAT_KERNEL(lead, 2, a == b ? (T)0.5 : a > b ? 1 : 0)
 static DEFINE_OP(lead, .params = OPERANDS(0), ELEMENTWISE(lead, KEEL_FLOATS, 0));
 
 NUMBER_KERNEL(maximum, 2, GREATER(a, b))
@@ -219,9 +220,10 @@ NUMBER_KERNEL(bound, 3, a<b ? b : a> c ? c : a)
 static keel_status clip_infer(keel_frame *f) {
     keel_value low = f->args[1];
     keel_value high = f->args[2];
-    if (!is_none(low) && !is_none(high) && value_real(low) > value_real(high)) {
-        return keel_fail(f->cx, KEEL_ERROR_VALUE, "min %g is above max %g", value_real(low),
-                         value_real(high));
+    double least = is_none(low) ? -INFINITY : value_real(low);
+    double most = is_none(high) ? INFINITY : value_real(high);
+    if (!(least <= most)) {
+        return keel_fail(f->cx, KEEL_ERROR_VALUE, "min %g to max %g is not a range", least, most);
     }
     if (!keel_dtype_in(f->dtype, KEEL_FLOATS) &&
         (low.kind == KEEL_KIND_FLOAT || high.kind == KEEL_KIND_FLOAT)) {
@@ -229,10 +231,10 @@ static keel_status clip_infer(keel_frame *f) {
     }
     /* A bound beyond the dtype's range is harmless only on the side where it is never reached. */
     element unused;
-    if (!is_none(low) && value_real(low) > 0) {
+    if (least > 0) {
         TRY(element_set(f->cx, &unused, f->dtype, low));
     }
-    if (!is_none(high) && value_real(high) < 0) {
+    if (most < 0) {
         TRY(element_set(f->cx, &unused, f->dtype, high));
     }
     return infer_same(f);

@@ -80,9 +80,12 @@ DEFINE_OP(isfinite, .doc = "Whether each element is neither infinite nor NaN.",
     TEST_IN_PLACE(name, operands);                                                                 \
     DEFINE_OP(name, .doc = text, TRUTH(name, operands))
 
-LOGIC(logical_and, 2, OPERANDS, (a != 0) & (b != 0), "Whether both are nonzero.");
-LOGIC(logical_or, 2, OPERANDS, (a | b) != 0, "Whether either is nonzero.");
-LOGIC(logical_xor, 2, OPERANDS, (a != 0) != (b != 0), "Whether just one is nonzero.");
+/* As in Paddle, no numbers: rounded to the other operand's dtype, a small one would be false. */
+#define TWO_TENSORS KEEL_PARAMS(X_PARAM(0), Y_PARAM(0))
+
+LOGIC(logical_and, 2, TWO_TENSORS, (a != 0) & (b != 0), "Whether both are nonzero.");
+LOGIC(logical_or, 2, TWO_TENSORS, (a | b) != 0, "Whether either is nonzero.");
+LOGIC(logical_xor, 2, TWO_TENSORS, (a != 0) != (b != 0), "Whether just one is nonzero.");
 LOGIC(logical_not, 1, OPERAND, a == 0, "Whether each element is zero.");
 
 #define BITWISE(name, inputs, operands, expression, logic, text)                                   \

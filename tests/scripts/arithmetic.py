@@ -53,3 +53,15 @@ assert marks.logical_not_().tolist() == [False, True]
 assert first.tolist() == [False]
 assert paddle.where_(marks, ints[:2], ints[2:]).tolist() == [-6, 7]
 assert marks.cast_("int8").dtype == marks.dtype == paddle.int8
+
+# A bound of NaN is refused, not ignored.
+paddle.ones([1]).clip(max=float("nan"))  # raises ValueError
+paddle.ones([1]).clip(float("nan"), 2.0)  # raises ValueError
+
+# A maximum that is NaN passes no gradient.
+x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+x.maximum(paddle.to_tensor([float("nan"), 0.0])).backward()
+assert x.grad.tolist() == [0.0, 1.0]
+
+# As a float32, this number would be false.
+paddle.ones([1]).logical_and(1e-50)  # raises TypeError
