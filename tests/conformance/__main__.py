@@ -1,7 +1,6 @@
 """Compares Keel with Paddle, and fails on a difference of no kind in docs/differences.md."""
 
 import argparse
-import itertools
 import random
 import subprocess
 import sys
@@ -90,7 +89,7 @@ def print_shrunk(paddle: Paddle, name: str, script: str, found: Difference) -> N
 
 
 def check(
-    paddle: Paddle, scripts: Iterable[tuple[str, str]], explained: bool, report: Report
+    paddle: Paddle, scripts: Iterable[tuple[str, str]], explained: bool, report: Report, short: bool
 ) -> None:
     shown = set()
     for number, (name, script) in enumerate(scripts, 1):
@@ -101,7 +100,7 @@ def check(
             kinds = list(map(explain, outcome.differences))
             if None not in kinds and DEATH not in kinds:
                 break
-        report.add(records, outcome, kinds)
+        report.add(records, outcome, kinds, short)
         for d, kind in zip(outcome.differences, kinds, strict=True):
             if (kind is None or explained) and signature(d) not in shown:
                 shown.add(signature(d))
@@ -127,8 +126,9 @@ def main() -> int:
                 scripts += generate(options, options.seed, f"--op={op}", "--calls=1", "--count=8")
             answers.record(paddle, [script for _, script in scripts])
             return 0
-        more = top_up(options, report) if every_op else ()
-        check(paddle, itertools.chain(scripts, more), options.explained, report)
+        check(paddle, scripts, options.explained, report, short=False)
+        if every_op:
+            check(paddle, top_up(options, report), options.explained, report, short=True)
     finally:
         paddle.close()
     report.print(every_op)

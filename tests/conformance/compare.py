@@ -15,20 +15,15 @@ import numpy as np
 
 import keel
 from conformance import tolerance
-from conformance.difference import (
-    ALIASED_WRITE,
-    OTHER_FORMAT,
-    Difference,
-    memory,
-    share_storage,
-    tensors_in,
-)
+from conformance.difference import ALIASED_WRITE, OTHER_FORMAT, Difference
 from conformance.interpreter import Call, Refused
-from conformance.table import VOCABULARY, bind
-from conformance.trace import Record, Tensor, Tracer, mutates, writes
+from conformance.memory import memory, share_storage
+from conformance.slopes import Sighting, Step
+from conformance.table import VOCABULARY, bind, target_of
+from conformance.trace import Record, Tensor, Tracer, mutates, outputs_of, tensors_in, writes
 
 MEMORY_BUDGET = 1 << 28
-VIEWS = ("T", "__getitem__", "flatten", "reshape", "slice", "squeeze", "transpose", "unsqueeze")
+VIEWS = ("__getitem__", "flatten", "reshape", "slice", "squeeze", "transpose", "unsqueeze")
 
 
 @dataclass
@@ -65,6 +60,8 @@ class Follower(Tracer):
         self.outcome = Outcome()
         self.history: set[str] = set()
         self.doubtful: list[keel.Tensor] = []
+        self.steps: list[Step] = []
+        self.earlier: dict[int, Tensor] = {}
 
     def observe(self, call: Call) -> Any:
         self.live = call
@@ -73,7 +70,17 @@ class Follower(Tracer):
             self.history.add(ALIASED_WRITE)
         if call.op in ("load", "save") and names_another_format(bind(call)):
             self.history.add(OTHER_FORMAT)
+        if call.op == "backward":
+            variables = self.tensors(self.interpreter.variables)
+            self.earlier = {id(x): self.copy(x.grad) for x in variables}
+        pairs = zip(tensors_in(self.call), self.tensors([call.args, call.keywords]), strict=False)
+        self.inputs = {copy: Sighting(x) for copy, x in pairs if self.needs_gradient(x)}
+        differentiable = self.is_differentiable(call)
         result = super().observe(call)
+        if differentiable:
+            outputs = self.tensors(outputs_of(call, result))
+            seen = [Sighting(y) if self.needs_gradient(y) else None for y in outputs]
+            self.steps.append(Step(self.call, self.inputs, seen))
         self.history.add(call.op)
         for x in self.tensors(list(bind(call).values())[:1]):
             if isinstance(result, keel.Tensor) and is_doubtful_alias(call.op, result, x):
@@ -86,7 +93,7 @@ class Follower(Tracer):
 
     def has_alias(self, call: Call) -> bool:
         """Whether another variable shares memory with the tensor that the call writes."""
-        target = bind(call).get("output" if call.op == "assign" else next(iter(bind(call)), ""))
+        target = target_of(call)
         others = (x for x in self.tensors(self.interpreter.variables) if x is not target)
         return isinstance(target, keel.Tensor) and any(share_storage(target, x) for x in others)
 
@@ -97,6 +104,10 @@ class Follower(Tracer):
         subject = variables[d.path[0]] if d.stage == "variables" and d.path else bind(self.live)
         pairs = itertools.product(self.tensors(subject), self.doubtful)
         d.doubtful_alias = any(x is y or share_storage(x, y) for x, y in pairs)
+        d.steps = (*self.steps, Step(self.call, self.inputs, []))
+        if d.stage == "variables" and len(d.path) > 1:
+            d.subject = list(self.tensors(subject))[d.path[2] if d.path[2:] and d.of_a_grad else 0]
+            d.earlier = self.earlier.get(id(d.subject))
         self.outcome.differences.append(d)
 
     def report(self, record: Record, live: Any) -> None:

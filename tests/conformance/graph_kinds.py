@@ -3,28 +3,25 @@
 import numpy as np
 
 from conformance.difference import ALIASED_WRITE, Difference
-from conformance.referee import has_no_derivative, is_the_derivative
-from conformance.trace import FLOATS, Tensor
+from conformance.memory import share_storage
+from conformance.referee import is_of_a_gradient, samples
+from conformance.slopes import evaluate
+from conformance.trace import FLOATS, Tensor, tensors_in, writes
 
 
 def is_about_the_graph(d: Difference) -> bool:
-    of_a_gradient = d.stage == "variables" and d.path[1:2] == (1,)
-    return of_a_gradient or d.at("variables", "stop_gradient") or d.op in ("grad", "is_leaf")
-
-
-def is_of_a_pass(d: Difference) -> bool:
-    """Whether the elements of a gradient that the script itself asked for are in dispute."""
-    return d.at("result variables", "elements", "backward grad") and is_about_the_graph(d)
-
-
-def is_refused_as_a_leaf(d: Difference) -> bool:
-    return d.aspect == "paddle refuses" and "Leaf Var" in d.paddle
+    return d.of_a_grad or d.at("variables", "stop_gradient") or d.op in ("grad", "is_leaf")
 
 
 def flags(d: Difference) -> bool:
+    flagged = {x.dtype for x in d.tensors if x.stop_gradient is False}
     return (
         d.at("result", "stop_gradient", "copy cross_entropy")
-        or (d.at("result gradients", "stop_gradient structure") and d.call.op == "floor_divide_")
+        or (
+            d.at("result variables", "stop_gradient")
+            and bool(flagged)
+            and flagged.isdisjoint(FLOATS)
+        )
         or d.at("variables", "stop_gradient", "grad")
         or (d.at("result", "stop_gradient", "load") and d.keel.stop_gradient)
     )
@@ -38,57 +35,61 @@ def zero_or_none(d: Difference) -> bool:
     return nothing and (d.stage == "gradients" or is_about_the_graph(d))
 
 
+def keeping(d: Difference) -> bool:
+    """Paddle has given a grad to a tensor that is no leaf, or changed one outside `backward`."""
+    if not d.of_a_grad or (d.subject.is_leaf and not d.subject.stop_gradient):
+        return False
+    return d.keel is None or d.op != "backward"
+
+
 def wrong_gradients(d: Difference) -> bool:
-    if is_of_a_pass(d):
-        # The call's own check can miss what shows under other weights.
-        return d.follows("__setitem__ copy_ masked_fill masked_fill_ scatter scatter_ set_value")
-    return d.at("gradients", "elements structure") and bool(d.path) and is_the_derivative(d)
+    return is_of_a_gradient(d) and all(sample.is_right for sample in samples(d))
 
 
 def no_derivative(d: Difference) -> bool:
-    if is_of_a_pass(d):
-        return not np.isfinite(d.disputed[0]).any()
-    if not d.at("gradients", "elements structure") or not d.path:
+    if not is_of_a_gradient(d):
         return False
-    if d.op == "cross_entropy" and d.keel is not None and np.isnan(d.keel.values).any():
-        return not d.args["use_softmax"]  # of the logarithm of a negative number
-    if d.at("gradients", "elements", "pow rsqrt sqrt") and np.isinf(d.disputed).all():
-        return True  # at a zero, whose sign decides
-    kinked = d.op in ("mod", "remainder", "sort", "std", "topk")
-    return d.has_nan_or_infinity() or d.has_huge() or (kinked and has_no_derivative(d))
+    steps = d.steps[-1:] if d.stage == "gradients" else d.steps
+    values = [x.values for step in steps for x in tensors_in(step.call) if x.dtype in FLOATS]
+    results = evaluate(d.call, {}) if d.stage == "gradients" else d.floats
+    if not all(np.isfinite(y).all() for y in results):
+        return True
+    # Beside a huge value, a step is lost in rounding.
+    extreme = any(not (np.abs(x) < 1e7).all() for x in [*values, *results, *d.floats])
+    return all(s.is_right or not s.is_smooth or (extreme and s.is_blind) for s in samples(d))
 
 
 def writes_through_views(d: Difference) -> bool:
-    empty_view = d.at("variables", "stop_gradient") and d.keel.values.size == 0
-    return (ALIASED_WRITE in d.history or empty_view) and is_about_the_graph(d)
-
-
-def keeping(d: Difference) -> bool:
-    if d.follows("retain_grads") and d.stage == "variables" and d.path[1:2] == (1,):
-        return True
-    if not d.at("variables", "structure", "backward") or d.keel is not None:
-        return False
-    return any(op.endswith("_") and op != "__getitem__" for op in d.history)
+    if d.at("variables", "stop_gradient") and writes(d.call):
+        return d.paddle.stop_gradient and share_storage(d.subject, d.target)
+    return ALIASED_WRITE in d.history and d.at("result", "value", "is_leaf")
 
 
 def sharing(d: Difference) -> bool:
     if d.at("result", "value", "is_contiguous"):
-        return d.keel or d.doubtful_alias
-    of_another = d.stage == "variables" or is_about_the_graph(d) or is_refused_as_a_leaf(d)
+        return bool(d.keel or d.doubtful_alias)
+    as_a_leaf = d.aspect == "paddle refuses" and "Leaf " in d.paddle
+    of_another = d.stage == "variables" or is_about_the_graph(d) or as_a_leaf
     reshaped = (
         is_about_the_graph(d)
         and d.aspect == "shape"
-        and d.follows("reshape_ squeeze_ unsqueeze_ flatten_")
+        and d.follows("flatten_ reshape_ squeeze_ transpose_ unsqueeze_")
     )
-    return reshaped or (d.doubtful_alias and of_another)
+    unchecked = is_of_a_gradient(d) and d.aspect == "elements"
+    return reshaped or (d.doubtful_alias and of_another and not unchecked)
 
 
+# The first that fits counts.
 TESTS = {
     "Other values of stop_gradient": flags,
     "Zero gradients and no gradient": zero_or_none,
+    "Which tensors keep a gradient": keeping,
     "Gradients that Paddle gets wrong": wrong_gradients,
     "Gradients where there is no derivative": no_derivative,
     "Writes through views": writes_through_views,
-    "Which tensors keep a gradient": keeping,
     "What shares memory": sharing,
 }
+
+
+def explain(d: Difference) -> str | None:
+    return next((title for title, test in TESTS.items() if test(d)), None)

@@ -1,124 +1,177 @@
 """Third opinions. That Paddle is wrong explains a difference only if Keel is shown to be right."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import keel
-from conformance.difference import Difference, tensors_in
-from conformance.table import bind
-from conformance.tolerance import TOLERANCE, mismatches
-from conformance.trace import FLOATS, Tensor, dtype_name, weights
+from conformance import slopes
+from conformance.difference import Difference
+from conformance.interpreter import Call
+from conformance.model import MODELS, convert
+from conformance.table import bind, params_of, plain_name, target_of
+from conformance.tolerance import SUMS, TOLERANCE, mismatches, operand_size
+from conformance.trace import FLOATS, Tensor, dtype_name, tensors_in
+from keel._table import Kind
+
+ARRAYS = (Kind.TENSOR, Kind.OPERAND, Kind.INDEX, Kind.DATA, Kind.ANY)
+LISTS = (Kind.INTS, Kind.AXES, Kind.SHAPE)
+ELEMENTS_CHECKED = 8
+STEP = 1e-7
 
 
-def ask_numpy(d: Difference, reference: Callable[..., Any]) -> NDArray[Any] | None:
-    """Calls `reference` with arrays for tensors, in the order of the op's parameters."""
-    args = bind(d.call.replacing(lambda x: x.values.copy() if isinstance(x, Tensor) else x))
-    args.pop("name", None)
-    try:
-        return np.asarray(reference(*args.values()))
-    except (AttributeError, IndexError, OverflowError, TypeError, ValueError):
-        return None
+def model_arguments(call: Call, wide: bool, not_whole: bool) -> Iterator[Any]:
+    def as_array(x: Any) -> Any:
+        x = x.values if isinstance(x, Tensor) else x
+        if isinstance(x, np.ndarray):
+            return x.astype(np.float64 if wide and x.dtype.kind == "f" else x.dtype)
+        return dtype_name(x) if isinstance(x, keel.dtype) else x
 
-
-def numpy_agrees(d: Difference, reference: Callable[..., Any], ours: Any = None) -> bool:
-    """With Keel's value, or with `ours`, wherever that is disputed."""
-    expected = ask_numpy(d, reference)
-    where = ... if d.where is None or ours is not None else d.where
-    ours = d.keel if ours is None else ours
-    values = ours.values if isinstance(ours, Tensor) else np.asarray(ours)
-    allowed = TOLERANCE.get(ours.dtype, 0) if isinstance(ours, Tensor) else 0
-    if expected is None or expected.shape != values.shape:
-        return False
-    return not mismatches(values[where], expected[where], allowed).any()
-
-
-def first_argument_is(d: Difference, reference: Callable[..., Any]) -> bool:
-    """Whether Keel has left in it what `reference` gives."""
-    x = next(iter(bind(d.live).values()))
-    return isinstance(x, keel.Tensor) and numpy_agrees(
-        d, reference, Tensor(d.tensors[0].dtype, x.numpy(), None)
-    )
-
-
-def narrow(x: NDArray[Any], index: Any) -> tuple[NDArray[Any], tuple[Any, ...]]:
-    """As in Paddle and PyTorch, integers and slices apply first. Gives the view that they make,
-    and the index that is left."""
-    parts = [
-        np.array(p) if isinstance(p, list | bool) else p
-        for p in (index if isinstance(index, tuple) else [index])
-    ]
-    parts = [int(p) if np.ndim(p) == 0 and np.asarray(p).dtype.kind == "i" else p for p in parts]
-    first: list[Any] = []
-    rest: list[Any] = []
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            first += [slice(None)] * (part.ndim if part.dtype == bool else 1)
-            rest.append(part)
+    args = bind(call.replacing(as_array))
+    for param in params_of(call):
+        given = args[param.name]
+        if param.kind == Kind.OPERAND and isinstance(given, np.ndarray) and not_whole:
+            yield given.astype(np.float64 if wide or given.dtype == np.float64 else np.float32)
+        elif param.kind in ARRAYS or given is None or isinstance(given, str):
+            yield given
+        elif param.kind in LISTS:
+            spread = [x for name, x in args.items() if name.isdigit()]
+            yield [int(item) for x in [given, *spread] for item in items_of(x)]
         else:
-            first.append(part)
-            rest += [] if isinstance(part, int) else [part if part is ... else slice(None)]
-    return x[tuple(first) if ... in first else (*first, ...)], tuple(rest)
+            yield given.item() if isinstance(given, np.ndarray) else given
 
 
-def get_items(x: NDArray[Any], index: Any) -> Any:
-    view, rest = narrow(x, index)
-    return view[rest]
+def items_of(x: Any) -> list[Any]:
+    if isinstance(x, list | tuple):
+        return [item for part in x for item in items_of(part)]
+    return list(np.ravel(x))
 
 
-def set_items(x: NDArray[Any], index: Any, value: Any) -> NDArray[Any]:
-    view, rest = narrow(x, index)
-    view[rest] = np.array(value).astype(x.dtype)
-    return x
+def numpy_answers(call: Call, not_whole: bool = False) -> list[Any]:
+    """Computed in float64 and in the operands' own dtypes, which overflow sooner. There are none
+    if the op has no model, or NumPy refuses the arguments. With `not_whole`, integer operands are
+    promoted to floats."""
+    answers = []
+    for wide in (True, False) if plain_name(call.op) in MODELS else ():
+        try:
+            answers.append(MODELS[plain_name(call.op)](*model_arguments(call, wide, not_whole)))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            continue
+    return answers
 
 
-def weighted_result(d: Difference, changed: Tensor, values: NDArray[np.float64]) -> NDArray[Any]:
-    """The terms of the sum that the call's gradients are of, in float64."""
-
-    def make(x: Any) -> Any:
-        if not isinstance(x, Tensor):
-            return x
-        dtype = "float64" if x.dtype in FLOATS else x.dtype
-        return keel.to_tensor(values if x is changed else x.values, dtype)
-
-    call = d.call.replacing(make)
-    result = call.make()
-    outputs = tensors_in(call.args[:1] if result is None else result, keel.Tensor)
-    floats = [y.numpy().astype(np.float64) for y in outputs if dtype_name(y.dtype) in FLOATS]
-    return np.concatenate([[0], *(np.ravel(y * weights(y.shape)) for y in floats)])
+def confirmed(call: Call, ours: Any, answers: list[Any]) -> NDArray[np.bool_]:
+    """The elements of `ours` that one of the answers has too."""
+    dtype = ours.dtype if isinstance(ours, Tensor) else str(np.asarray(ours).dtype)
+    values = ours.values if isinstance(ours, Tensor) else np.asarray(ours)
+    size = operand_size(tensors_in(call)) if call.op in SUMS else 1
+    right = np.zeros(values.shape, bool)
+    for answer in answers:
+        if np.shape(answer) == values.shape:
+            right |= ~mismatches(values, convert(answer, dtype), TOLERANCE.get(dtype, 0), size)
+    return right
 
 
-def slopes(d: Difference) -> Iterator[tuple[float, float, float]]:
-    """For the first few disputed elements of a gradient: Keel's, and the slopes on either side of
-    Keel's result, which Paddle agreed with."""
-    inputs = [x for x in tensors_in(d.call) if x.stop_gradient is False and x.dtype in FLOATS]
-    x = inputs[d.path[0]]
-    gradient = d.keel.values if isinstance(d.keel, Tensor) else np.zeros(x.values.shape)
-    where = d.where if d.where is not None else np.ones(x.values.shape, bool)
-    for position in np.flatnonzero(where)[:8]:
-        middle = float(x.values.flat[position])
-        step = 1e-7 * max(1, abs(middle))
-        points = []
-        for offset in (-step, 0, step):
-            values = x.values.astype(np.float64, order="C")
-            values.flat[position] = middle + offset
-            points.append(weighted_result(d, x, values))
-        left, right = (np.where(mismatches(a, b, 0), b - a, 0).sum() for a, b in pairwise(points))
-        yield float(gradient.flat[position]), left / step, right / step
+def matches(call: Call, ours: Any, answers: list[Any], where: Any = None) -> bool:
+    if isinstance(ours, list) and tensors_in(ours):
+        parts = zip(ours, *answers, strict=False)
+        return bool(answers) and all(matches(call, x, theirs) for x, *theirs in parts)
+    right = confirmed(call, ours, answers)
+    fits = any(np.shape(answer) == right.shape for answer in answers)
+    return fits and bool(right[... if where is None else where].all())
 
 
-def close(a: float, b: float, dtype: str = "float64") -> bool:
-    return math.isfinite(a) and not mismatches(a, b, max(1e-3, TOLERANCE[dtype])).any()
+def copy_of(x: keel.Tensor) -> Tensor:
+    return Tensor(dtype_name(x.dtype), x.numpy(), None)
 
 
-def is_the_derivative(d: Difference) -> bool:
-    dtype = d.keel.dtype if isinstance(d.keel, Tensor) else "float64"
-    return all(close(ours, left, dtype) and close(left, right) for ours, left, right in slopes(d))
+def numpy_agrees(d: Difference) -> bool:
+    """With the elements of Keel's result that are in dispute, or with all that Keel wrote."""
+    answers = numpy_answers(d.call, isinstance(d.keel, Tensor) and d.keel.dtype in FLOATS)
+    if d.stage == "variables" or (d.stage == "result" and d.keel is None):
+        return isinstance(d.target, keel.Tensor) and matches(d.call, copy_of(d.target), answers)
+    for position in d.path:
+        answers = [answer[position] for answer in answers]
+    return d.stage == "result" and matches(d.call, d.keel, answers, d.where)
 
 
-def has_no_derivative(d: Difference) -> bool:
-    return not any(close(left, right) for _, left, right in slopes(d))
+def numpy_objects(d: Difference) -> bool:
+    """To a result that only Keel gave."""
+    has_opinion = d.at("result", "paddle refuses") and bool(numpy_answers(d.call))
+    return has_opinion and not numpy_agrees(d)
+
+
+def target_is_unchanged(d: Difference) -> bool:
+    before = target_of(d.call)
+    return isinstance(before, Tensor) and matches(d.call, copy_of(d.target), [before.values])
+
+
+def listed(x: Any) -> list[Any]:
+    return list(x) if isinstance(x, list | tuple) else [x]
+
+
+def slope(d: Difference, direction: slopes.Reals, step: float) -> float:
+    """Of the function whose gradient is in dispute."""
+    if d.stage == "gradients":
+        return slopes.slope_of_call(d.call, leaves_of(d)[d.path[0]], direction, step)
+    if d.op == "backward":
+        x, roots, given = d.subject, [d.args["x"]], [d.args["grad_tensor"]]
+    else:
+        x = listed(bind(d.live)["inputs"])[d.path[0]]
+        roots, given = listed(d.args["outputs"]), listed(d.args["grad_outputs"])
+    seeds = {y: getattr(seed, "values", 1) for y, seed in itertools.zip_longest(roots, given)}
+    return slopes.slope_of_pass(d.steps, seeds, x, direction, step)
+
+
+def leaves_of(d: Difference) -> list[Tensor]:
+    return [x for x in tensors_in(d.call) if x.stop_gradient is False and x.dtype in FLOATS]
+
+
+def is_of_a_gradient(d: Difference) -> bool:
+    """Whether the values of a gradient that was just computed are in dispute."""
+    of_grad = d.op == "grad" and d.stage == "result" and d.call.spelling == "function"
+    computed = d.stage == "gradients" or of_grad or (d.op == "backward" and d.of_a_grad)
+    return computed and bool(d.path) and d.aspect in ("elements", "structure")
+
+
+class Sample(NamedTuple):
+    """One element of a gradient, and the slopes on either side of where it was taken."""
+
+    keel: float
+    left: float
+    right: float
+    tolerance: float
+
+    @property
+    def is_smooth(self) -> bool:
+        return math.isfinite(self.left) and not mismatches(self.left, self.right, 1e-3)
+
+    @property
+    def is_blind(self) -> bool:
+        return self.left == 0 or not math.isfinite(self.keel)
+
+    @property
+    def is_right(self) -> bool:
+        return self.is_smooth and not mismatches(self.keel, self.left, self.tolerance)
+
+
+def samples(d: Difference) -> list[Sample]:
+    """Of a few of the disputed elements, spread over them all. No gradient counts as zeros."""
+    shown = d.keel or d.paddle
+    ours = np.array(d.keel.values if d.keel else np.zeros(shown.values.shape), np.float64)
+    if d.op == "backward" and d.earlier and d.subject.is_leaf:
+        ours -= d.earlier.values
+    disputed = np.flatnonzero(np.ones(ours.shape) if d.where is None else d.where)
+    dtypes = [shown.dtype, *(x.dtype for step in d.steps[-1:] for x in step.inputs)]
+    tolerance = max(1e-3, *(TOLERANCE.get(dtype, 0) for dtype in dtypes))
+    found = []
+    for position in disputed[:: len(disputed) // ELEMENTS_CHECKED + 1]:
+        direction = np.zeros(ours.shape)
+        direction.flat[position] = 1
+        left, right = (slope(d, direction, step) for step in (-STEP, STEP))
+        found.append(Sample(float(ours.flat[position]), left, right, tolerance))
+    return found

@@ -2,9 +2,9 @@
 
 import re
 
-from conformance.difference import Difference, tensors_in
+from conformance.difference import Difference
 from conformance.table import params_of
-from conformance.trace import Tensor
+from conformance.trace import Tensor, tensors_in
 from keel._table import Kind
 
 ANY = ""
@@ -37,6 +37,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
         ("allclose isclose", r"Input ?\([AR]tol\) type must be"),
         ("layer_norm", r"dimensions of Input\((Scale|Bias)\) must be 1"),
         ("index_select", r"must be 1-D tensor"),
+        ("load save", r"should be bool value|must be bool"),
         ("pad", r"input tensor dimension must be in"),
         ("__setitem__", r"Value type error"),
         ("__float__ __getitem__ __setitem__ __index__ __int__", r"only 0-dimensional arrays"),
@@ -57,7 +58,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
         ("pad", r"'paddings' should >= 0"),
         ("fill full_like", r"filled value is out of range|should not be NaN"),
         ("uniform", r"min must less then max"),
-        ("clip", r"received min = -?nan|max = (-?nan|-inf|-2147483648|-9223372036854775808)"),
+        ("clip", r"max = (-inf|-2147483648|-9223372036854775808)"),
         ("avg_pool2d max_pool2d", r"Attr\(ceil_mode\) must be False"),
         ("cross_entropy", r"value of 'ignore_index'|In operator matmul"),
     ],
@@ -86,6 +87,10 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
     "Gradients that would be lost": [
         (ANY, r"would lose its gradient|was already released|contiguous\(\) on it first")
     ],
+    "Gradients of overwritten values": [
+        ("backward grad", r"an in-place op has since changed|overwritten through an alias"),
+        ("backward grad", r"a leaf was reshaped in place"),
+    ],
     "Options that Keel lacks": [
         (ANY, r"not implemented|takes at most \d+ arguments|cannot be.* complex")
     ],
@@ -93,7 +98,7 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
     "Arguments that mean nothing": [
         ("broadcast_to copy expand __setitem__", r"cannot be broadcast to|do not broadcast"),
         ("backward grad", r"the gradient given is"),
-        (ANY, r"does not fit|cannot hold|not a string"),
+        (ANY, r"does not fit|cannot hold|not a string|there is no dtype ''"),
         ("pad", r"must be a pair for some axes"),
         ("avg_pool2d max_pool2d", r"leaves a window of"),
         ("assign", r"not None"),
@@ -105,11 +110,12 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
         ("neg scale std var", r"(bool|int\d+) is not supported"),
         ("append array_write __setitem__", r"x must be a tensor"),
         ("flip slice", r"names axis \d+ twice"),
-        ("cross_entropy masked_fill take_along_axis", r"(hard labels|mask|indices) cannot be"),
+        (ANY, r"(hard labels|mask|index|indices) cannot be (bool|b?float|u?int)"),
+        ("cross_entropy", r"label .* does not match input"),
         ("equal multiply not_equal", r"a tensor or a number, not"),
         ("save", r"protocol must be"),
         ("empty full ones rand randn uniform zeros", r"is too large"),
-        (ANY, r"must be a bool"),
+        (ANY, r"must be (a bool|one number)"),
     ],
 }
 

@@ -7,8 +7,17 @@ import numpy as np
 
 from conformance.compare import Outcome
 from conformance.difference import Difference
+from conformance.kinds import VERDICTS, Verdict
 from conformance.table import NAMES
 from conformance.trace import Record, Tensor
+
+PHRASES = {
+    Verdict.AGREED: "agree outright",
+    Verdict.REFEREED: "differ, and NumPy or finite differences give Keel's answer",
+    Verdict.OPEN: "differ where there is no one right answer",
+    Verdict.CHOSEN: "differ by Keel's choice",
+    Verdict.UNEXPLAINED: "differ with no explanation",
+}
 
 
 def percent(part: int, whole: int) -> str:
@@ -35,17 +44,21 @@ def describe(d: Difference) -> str:
 
 class Report:
     def __init__(self) -> None:
-        self.scripts = self.accepted_scripts = self.agreeing_scripts = 0
+        self.scripts = self.short_scripts = 0
+        self.verdicts: Counter[Verdict] = Counter()  # on the scripts that Paddle accepted
         self.calls: Counter[str] = Counter()
         self.gradients: Counter[str] = Counter()
         self.disputed: Counter[str] = Counter()
         self.kinds: dict[str | None, Counter[str]] = defaultdict(Counter)
 
-    def add(self, records: list[Record], outcome: Outcome, kinds: list[str | None]) -> None:
-        accepted = all(r.error is None for r in records if r.stage in ("result", "death"))
-        self.scripts += 1
-        self.accepted_scripts += accepted
-        self.agreeing_scripts += accepted and not kinds
+    def add(
+        self, records: list[Record], outcome: Outcome, kinds: list[str | None], short: bool
+    ) -> None:
+        """A short script adds to the figures for ops and kinds, but not to those for scripts."""
+        self.scripts += not short
+        self.short_scripts += short
+        if not short and all(r.error is None for r in records if r.stage in ("result", "death")):
+            self.verdicts[max((VERDICTS[kind] for kind in kinds), default=Verdict.AGREED)] += 1
         self.calls += outcome.accepted
         self.gradients += outcome.differentiated
         for d, kind in zip(outcome.differences, kinds, strict=True):
@@ -65,10 +78,17 @@ class Report:
         for kind, ops in sorted(self.kinds.items(), key=lambda item: -item[1].total()):
             commonest = " ".join(op for op, _ in ops.most_common(5))
             print(f"{ops.total():7}  {kind or 'UNEXPLAINED'} ({commonest})")
-        calls = self.calls.total()
+        calls, accepted = self.calls.total(), self.verdicts.total()
         print(
-            f"\n{self.scripts} scripts. Paddle accepted every line of {self.accepted_scripts}, and "
-            f"{percent(self.agreeing_scripts, self.accepted_scripts)} of those agree outright.\n"
-            f"Paddle accepted {calls} calls, and {percent(calls - self.disputed.total(), calls)} "
+            f"\nPaddle accepted every line of {accepted} of the {self.scripts} scripts. Of those:"
+        )
+        for verdict, phrase in PHRASES.items():
+            count = self.verdicts[verdict]
+            print(f"{count:7}{percent(count, accepted):>9}  {phrase}")
+        if every_op:
+            fewest = min(self.calls[op] for op in NAMES)
+            print(f"With {self.short_scripts} short scripts, it accepted each op {fewest}+ times.")
+        print(
+            f"It accepted {calls} calls, and {percent(calls - self.disputed.total(), calls)} "
             f"of those agree outright.\n{self.unexplained} differences are unexplained."
         )

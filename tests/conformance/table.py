@@ -42,6 +42,11 @@ PARAMS = {
 }
 
 
+def plain_name(op: str) -> str:
+    """An in-place form goes by the name of the plain one."""
+    return op if op.endswith("__") else op.removesuffix("_")
+
+
 def params_of(call: Call) -> tuple[Param, ...]:
     return PARAMS.get((call.op, PLACES.get(call.spelling, CALLED)), ())
 
@@ -52,3 +57,9 @@ def bind(call: Call) -> dict[str, Any]:
     names = [param.name for param in params] + [str(i) for i in range(len(params), len(call.args))]
     defaults = {param.name: param.default for param in params}
     return defaults | dict(zip(names, call.args, strict=False)) | call.keywords
+
+
+def target_of(call: Call) -> Any:
+    """The argument that the call writes to, if it writes."""
+    args = bind(call)
+    return args.get("output") if call.op == "assign" else next(iter(args.values()), None)

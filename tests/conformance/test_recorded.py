@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 
 import keel
-from conformance import answers
+from conformance import answers, value_kinds
 from conformance.compare import compare
-from conformance.difference import tensors_in
 from conformance.interpreter import Interpreter
 from conformance.kinds import TITLES, explain
+from conformance.memory import memory
+from conformance.model import MODELS
+from conformance.referee import matches, numpy_answers
 from conformance.report import describe
 from conformance.shrink import shrink
-from conformance.table import NAMES, VOCABULARY
-from conformance.trace import Record, decode, encode
+from conformance.table import NAMES, VOCABULARY, plain_name
+from conformance.trace import FLOATS, Record, Tensor, Tracer, decode, encode, tensors_in
 
 RECORDED = answers.load()
 EXAMPLES = answers.examples()
@@ -41,6 +43,42 @@ def test_the_page_lists_each_kind_once():
 def test_an_example_shows_its_kind(title):
     differences = compare(EXAMPLES[title], RECORDED[EXAMPLES[title]]).differences
     assert {explain(d) for d in differences} == {title}
+
+
+@pytest.mark.parametrize("title", [*value_kinds.REFEREED, "Gradients that Paddle gets wrong"])
+def test_a_wrong_answer_of_keels_is_not_excused(title):
+    (d,) = compare(EXAMPLES[title], RECORDED[EXAMPLES[title]]).differences
+    if d.stage == "variables":
+        memory(d.target)[...] = 77
+    elif isinstance(d.keel, Tensor):
+        d.keel.values = np.array((np.nan_to_num(d.keel.values) % 5 + 2) % 5)
+    else:
+        d.keel = not d.keel
+    assert explain(d) is None
+
+
+class Modelled(Tracer):
+    """Checks NumPy's answer to each call."""
+
+    def report(self, record, live):
+        has_result = record.stage == "result" and record.value is not None
+        floats = isinstance(record.value, Tensor) and record.value.dtype in FLOATS
+        if has_result and (answers := numpy_answers(self.call, floats)):
+            assert matches(self.call, record.value, answers), self.call
+            self.checked.add(plain_name(self.call.op))
+
+    def observe(self, call):
+        self.call = call.replacing(lambda x: self.copy(x) if isinstance(x, keel.Tensor) else x)
+        return super().observe(call)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_model_agrees_where_paddle_and_keel_do(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Modelled.checked = set()
+    for script in sorted(RECORDED.keys() - EXAMPLES.values()):
+        Modelled(keel, VOCABULARY).interpreter.run(script)
+    assert MODELS.keys() - Modelled.checked <= {"__setitem__", "set_value"}
 
 
 @pytest.mark.parametrize("stage", ["result", "gradients"])

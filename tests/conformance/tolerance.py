@@ -25,6 +25,9 @@ MOVES = family(
     "tensor_array_to_tensor tile tolist topk transpose tril triu unbind unsqueeze where"
 )
 
+# Their gradients do not depend on the elements.
+LINEAR = (MOVES | family("scatter")) - family("max max_pool2d maximum min minimum sort topk")
+
 # Their absolute tolerance grows with their operands, whose terms may cancel.
 SUMS = family("avg_pool2d bmm conv2d cumsum dot linear matmul mean scatter sum")
 

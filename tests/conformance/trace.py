@@ -65,6 +65,21 @@ def decode(text: str | bytes) -> Any:
     return json.loads(text, object_hook=from_json)
 
 
+def tensors_in(value: Any, kind: Any = Tensor) -> list[Any]:
+    if isinstance(value, Call):
+        value = [value.args, value.keywords]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [x for item in value for x in tensors_in(item, kind)]
+    return [value] if isinstance(value, kind) else []
+
+
+def outputs_of(call: Call, result: Any) -> Any:
+    """A call that returns nothing has written to its first argument."""
+    return call.args[:1] if result is None else result
+
+
 def writes(call: Call) -> bool:
     return call.op in WRITERS or (call.op.endswith("_") and not call.op.endswith("__"))
 
@@ -147,17 +162,19 @@ class Tracer:
         self.report(record, live)
         return live
 
-    def prepare_gradients(self, call: Call) -> Callable[[], Any] | None:
+    def is_differentiable(self, call: Call) -> bool:
+        if call.op in NOT_DIFFERENTIATED or call.spelling == "setter":
+            return False
+        if not any(map(self.needs_gradient, self.tensors([call.args, call.keywords]))):
+            return False
+        if call.op in ("__getitem__", "__setitem__"):
+            return not self.interpreter.is_array(call.args[0])
+        # A leaf stays one, so nothing flows through the write.
+        return not (call.op == "set_value" and call.args[0].is_leaf)
+
+    def prepare_gradients(self, call: Call) -> Callable[[], Any]:
         """Gives a function that repeats the call on new leaves and differentiates it. So the
         script's own graph is not disturbed, and has no say in the answer."""
-        if call.op in NOT_DIFFERENTIATED or call.spelling == "setter":
-            return None
-        if not any(map(self.needs_gradient, self.tensors([call.args, call.keywords]))):
-            return None
-        if call.op in ("__getitem__", "__setitem__") and self.interpreter.is_array(call.args[0]):
-            return None
-        if call.op == "set_value" and call.args[0].is_leaf:
-            return None  # it stays a leaf, so nothing flows through the write
         leaves = []
 
         def renew(x: Any) -> Any:
@@ -170,8 +187,7 @@ class Tracer:
             return leaf.clone() if writes(call) else leaf
 
         def gradients() -> Any:
-            result = again.make()
-            written = again.args[:1] if result is None else result
+            written = outputs_of(again, again.make())
             if outputs := list(filter(self.needs_gradient, self.tensors(written))):
                 seeds = [self.library.to_tensor(weights(y.shape)).astype(y.dtype) for y in outputs]
                 terms = [(y * seed).sum() for y, seed in zip(outputs, seeds, strict=True)]
@@ -190,7 +206,7 @@ class Tracer:
         }
 
     def observe(self, call: Call) -> Any:
-        gradients = self.prepare_gradients(call)
+        gradients = self.prepare_gradients(call) if self.is_differentiable(call) else None
         try:
             result = self.record("result", call.make)
         except Refused:
