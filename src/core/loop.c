@@ -13,7 +13,6 @@ enum {
     SMALL_RUN = 256,                /* elements up to which a plan would cost more than the work */
     BUFFER_BYTES = 8192,            /* every buffer stays in the first-level cache */
     DIRECT_TILE = 16384,            /* elements, when nothing needs a buffer */
-    COPIED_ROWS = 64,               /* of such a tile, when it is transposed */
     LONG_ROW = 64,                  /* elements, from which a row is worth a call of its own */
 };
 
@@ -78,26 +77,27 @@ static void collect_axes(plan *p) {
     }
 }
 
-/* If an input is adjacent along another axis than the output is, makes that axis the rows. */
-static bool find_transposition(plan *p) {
+/* If an input is adjacent along another axis than the output is, makes that axis the rows and
+ * returns that operand. Otherwise returns 0. */
+static int find_transposition(plan *p) {
     for (int k = 1; k < p->operands; k++) {
         for (int i = 1; llabs(p->axes[0].strides[k]) > 1 && i < p->rank; i++) {
             if (llabs(p->axes[i].strides[k]) == 1 && p->axes[i].extent > 1) {
                 plan_axis rows = p->axes[i];
                 p->axes[i] = p->axes[1];
                 p->axes[1] = rows;
-                return true;
+                return k;
             }
         }
     }
-    return false;
+    return 0;
 }
 
 static keel_dtype wanted_dtype(const plan *p, int k) {
     return k == 0 ? p->loop->out_dtype : p->loop->in_dtypes[k - 1];
 }
 
-static void choose_tiles(plan *p) {
+static void choose_tiles(plan *p, bool transposed) {
     int64_t columns = p->axes[0].extent;
     bool direct = columns >= LONG_ROW;
     int64_t widest = sizeof(float);
@@ -107,10 +107,19 @@ static void choose_tiles(plan *p) {
     }
     int64_t area = p->loop == NULL || direct ? DIRECT_TILE : BUFFER_BYTES / widest;
     /* A transposed operand is read in the tallest tiles that still have long rows. */
-    int64_t tallest = p->loop == NULL ? COPIED_ROWS : area / LONG_ROW;
-    int64_t rows = find_transposition(p) ? min_i64(p->axes[1].extent, tallest) : 1;
-    p->steps[0] = min_i64(columns, area / rows);
+    int64_t rows = transposed ? min_i64(p->axes[1].extent, area / LONG_ROW) : 1;
+    p->steps[0] = min_i64(columns, area / rows / LONG_ROW * LONG_ROW);
     p->steps[1] = area / p->steps[0];
+}
+
+/* Whether an input can be copied into the output, and be read from there. */
+static bool fits_in_output(const plan *p, int input) {
+    const keel_layout *out = p->layouts[0];
+    bool fits = p->loop != NULL && out->count > SMALL_RUN && p->layouts[input]->dtype == out->dtype;
+    for (int k = 1; k < p->operands; k++) {
+        fits = fits && p->layouts[k]->data != out->data;
+    }
+    return fits;
 }
 
 typedef struct buffer {
@@ -251,7 +260,15 @@ static void run_plan(keel_context *cx, const loop *self, const keel_layout *out,
         }
     }
     collect_axes(&p);
-    choose_tiles(&p);
+    int transposed = find_transposition(&p);
+    if (transposed != 0 && fits_in_output(&p, transposed)) {
+        /* Two passes that stream are faster than one through the buffers. */
+        loop_copy(cx, out, p.layouts[transposed]);
+        p.layouts[transposed] = out;
+        run_plan(cx, self, out, p.layouts + 1);
+        return;
+    }
+    choose_tiles(&p, transposed != 0);
     int64_t tiles = 1;
     for (int i = 0; i < p.rank; i++) {
         tiles *= divide_up(p.axes[i].extent, step_of(&p, i));
