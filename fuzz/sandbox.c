@@ -1,4 +1,5 @@
 #include "sandbox.h"
+#include "stored_files.h"
 
 #include "core/array.h"
 #include "ops/op.h"
@@ -136,6 +137,9 @@ static keel_value host_call(void *user, keel_context *cx, const keel_op *op, con
     visit_arguments(cx, &made, note_size, &largest);
     if (largest > SIZE_LIMIT && op->view == NULL) {
         return keel_failed(keel_fail(cx, KEEL_ERROR_MEMORY, "too many elements for a harness"));
+    }
+    if (op == &keel_op_load) {
+        add_stored_files(box->files);
     }
     keel_value result = (box->intercept != NULL ? box->intercept : sandbox_call)(box, &made);
     if (box->onlooker != NULL) {

@@ -1,5 +1,6 @@
 /* Tensor arguments: a variable that fits, or a new tensor that is likely to. */
 #include "generator/writer.h"
+#include "stored_files.h"
 
 #include <inttypes.h>
 
@@ -126,6 +127,18 @@ static void put_formula(writer *w, text *to, const variable *made, int64_t bound
     }
 }
 
+static void put_stored(text *to, const variable *made) {
+    if (made->dtype == KEEL_COMPLEX128) {
+        put(to, "paddle.load(\"" STORED_NPY "\")");
+    } else {
+        put(to, "paddle.load(\"" STORED_SAFETENSORS "\")[\"%s\"]", keel_dtype_name(made->dtype));
+    }
+    put(to, "[paddle.arange(%" PRId64 ") %% %d].reshape(", element_count(&made->shape),
+        STORED_ELEMENTS);
+    put_shape(to, &made->shape);
+    put(to, ")");
+}
+
 variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound) {
     variable made = {.kind = KEEL_KIND_TENSOR, .dtype = dtype, .shape = *of};
     for (int axis = 0; element_count(&made.shape) > MAX_ELEMENTS; axis++) {
@@ -139,14 +152,17 @@ variable new_tensor(writer *w, const shape *of, keel_dtype dtype, int64_t bound)
     declare(w, &made);
 
     text *out = w->out;
-    bool literal = count > 0 && count <= MAX_LITERAL && keel_dtype_in(dtype, KEEL_COMPUTABLE);
+    bool literal = count > 0 && count <= MAX_LITERAL;
     put(out, "%s = ", made.name);
-    if (literal) {
+    if (!keel_dtype_in(dtype, KEEL_COMPUTABLE)) {
+        put_stored(out, &made);
+        put(out, "\n");
+    } else if (literal) {
         put(out, "paddle.to_tensor(");
         put_elements(w, out, &made.shape, dtype, bound);
         put(out, ", dtype=\"%s\"%s)\n", keel_dtype_name(dtype),
             made.needs_gradient ? ", stop_gradient=False" : "");
-    } else if (count > 0 && keel_dtype_in(dtype, KEEL_COMPUTABLE)) {
+    } else if (count > 0) {
         put_formula(w, out, &made, bound);
         put(out, "\n");
     } else {
