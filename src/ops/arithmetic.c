@@ -1,4 +1,4 @@
-/* Arithmetic with broadcasting. Integers wrap, and an integer division by zero is an error. */
+/* Arithmetic with broadcasting. Integers wrap. */
 #include "ops/elementwise.h"
 
 #define OPERANDS(flags)                                                                            \
@@ -34,72 +34,6 @@ DEFINE_OP_AND_IN_PLACE(
     divide, .doc = "Elementwise quotient; integers give float32.", .places = KEEL_EVERYWHERE,
     .params = KEEL_PARAMS(X_PARAM(KEEL_OR_NUMBER), Y_PARAM(KEEL_OR_NUMBER | KEEL_SAVED)),
     ELEMENTWISE(divide, KEEL_FLOATS, KEEL_INTS_TO_FLOAT | KEEL_SAVES_OUTPUT), .grad = divide_grad);
-
-/* Division that rounds down. C's rounds toward zero, and traps on the minimum over -1. */
-
-#define ROUNDED_UP(rest, b) (((rest) != 0) & (((rest) < 0) != ((b) < 0)))
-
-/* fmod, which is slow. A rounded quotient below 2^52 is right or one too far out, and either way
- * the fused product leaves an exact rest. So a float32 loses nothing by going through doubles. */
-ALWAYS_INLINE double exact_rest(double a, double b) {
-    double quotient = trunc(a / b);
-    if (!(fabs(quotient) < 0x1p52 && isfinite(b))) {
-        return fmod(a, b);
-    }
-    double rest = fma(-fabs(quotient), fabs(b), fabs(a));
-    return copysign(rest < 0 ? rest + fabs(b) : rest, a);
-}
-
-ALWAYS_INLINE double float_remainder(double a, double b) {
-    double rest = exact_rest(a, b);
-    return ROUNDED_UP(rest, b) ? rest + b : rest;
-}
-
-ALWAYS_INLINE double float_floor_divide(double a, double b) {
-    if (b == 0) {
-        return a / b;
-    }
-    double rest = exact_rest(a, b);
-    return copysign(rint((a - rest) / b) - ROUNDED_UP(rest, b), a / b);
-}
-
-SPLIT_KERNEL(floor_divide, 2, float_floor_divide(a, b),
-             b == -1 ? (T)(0 - (U)a) : a / b - ROUNDED_UP(a % b, b))
-SPLIT_KERNEL(remainder, 2, float_remainder(a, b),
-             b == -1 ? 0 : a % b + (ROUNDED_UP(a % b, b) ? b : 0))
-
-static keel_status infer_division(keel_frame *f) {
-    TRY(infer_broadcast(f));
-    const keel_layout *y = f->in[1];
-    for (int64_t i = 0; keel_dtype_in(y->dtype, KEEL_INDICES) && i < y->count; i++) {
-        if ((y->dtype == KEEL_INT32 ? ((int32_t *)y->data)[i] : ((int64_t *)y->data)[i]) == 0) {
-            return keel_fail(f->cx, KEEL_ERROR_VALUE,
-                             "integer division by zero, at element %" PRId64 " of y", i);
-        }
-    }
-    return KEEL_OK;
-}
-
-#define DIVISION(name, x_flags, y_flags)                                                           \
-    .places = KEEL_EVERYWHERE, .flags = ELEMENTWISE_FLAGS, .dtypes = KEEL_NUMBERS,                 \
-    .params = KEEL_PARAMS(X_PARAM(KEEL_OR_NUMBER | (x_flags)),                                     \
-                          Y_PARAM(KEEL_OR_NUMBER | KEEL_PACKED | (y_flags))),                      \
-    .infer = infer_division, .kernel = name##_kernel
-
-#define FLOOR_DIVIDE                                                                               \
-    .doc = "Elementwise quotient, rounded down.", DIVISION(floor_divide, 0, KEEL_CONSTANT)
-
-/* As in Paddle, only the in-place form has a history. */
-DEFINE_OP(floor_divide, FLOOR_DIVIDE);
-DEFINE_OP(floor_divide_, FLOOR_DIVIDE, .in_place = true, .grad = grad_zero);
-
-GRADIENT(remainder, input == 0 ? g->grad
-                               : OP(g, multiply, TEMP(g, neg, g->grad),
-                                    TEMP(g, floor_divide, keel_saved(g, 0), keel_saved(g, 1))))
-DEFINE_OP_AND_IN_PLACE(remainder, .doc = "Elementwise remainder, with the sign of y.",
-                       DIVISION(remainder, KEEL_SAVED, KEEL_SAVED), .grad = remainder_grad);
-DEFINE_OP_AND_IN_PLACE(mod, .doc = "The same as remainder.",
-                       DIVISION(remainder, KEEL_SAVED, KEEL_SAVED), .grad = remainder_grad);
 
 /* A negative exponent gives the true value with its fraction dropped, and 0 for a base of 0. */
 static uint64_t integer_power(int64_t base, int64_t exponent) {

@@ -3,8 +3,9 @@
 #include "ops/shape.h"
 
 #include "core/parallel.h"
+#include "core/vector.h"
 
-enum { SCAN_COLUMNS = 1024 }; /* adjacent lanes that are summed together */
+enum { SCAN_COLUMNS = 2048 }; /* adjacent lanes that are summed together */
 
 typedef struct scan {
     const void *in;
@@ -13,8 +14,8 @@ typedef struct scan {
     bool backward;
 } scan;
 
-#define DEFINE_SCAN(name, type, total_type)                                                        \
-    static void name(const void *job, int64_t begin, int64_t end) {                                \
+#define DEFINE_SCAN(isa, name, type, total_type)                                                   \
+    TARGET_##isa static void name##_##isa(const void *job, int64_t begin, int64_t end) {           \
         const scan *self = job;                                                                    \
         const axis_split split = self->split;                                                      \
         const int64_t step = self->backward ? -split.inner : split.inner;                          \
@@ -43,20 +44,20 @@ typedef struct scan {
         }                                                                                          \
     }
 
-DEFINE_SCAN(scan_int32, uint32_t, uint32_t)
-DEFINE_SCAN(scan_int64, uint64_t, uint64_t)
-DEFINE_SCAN(scan_float32, float, double)
-DEFINE_SCAN(scan_float64, double, double)
+FOR_EACH_ISA_WITH(DEFINE_SCAN, scan_int32, uint32_t, uint32_t)
+FOR_EACH_ISA_WITH(DEFINE_SCAN, scan_int64, uint64_t, uint64_t)
+FOR_EACH_ISA_WITH(DEFINE_SCAN, scan_float32, float, double)
+FOR_EACH_ISA_WITH(DEFINE_SCAN, scan_float64, double, double)
 
 static keel_status scan_kernel(keel_frame *f) {
-    static const parallel_function functions[] = {[KEEL_INT32] = scan_int32,
-                                                  [KEEL_INT64] = scan_int64,
-                                                  [KEEL_FLOAT32] = scan_float32,
-                                                  [KEEL_FLOAT64] = scan_float64};
+    static const parallel_function functions[][ISA_COUNT] = {[KEEL_INT32] = BY_ISA(scan_int32),
+                                                             [KEEL_INT64] = BY_ISA(scan_int64),
+                                                             [KEEL_FLOAT32] = BY_ISA(scan_float32),
+                                                             [KEEL_FLOAT64] = BY_ISA(scan_float64)};
     scan job = {f->in[0]->data, f->out.data, layout_split(&f->out, f->args[1].integer),
                 f->args[2].integer};
     int64_t items = job.split.outer * divide_up(job.split.inner, SCAN_COLUMNS);
-    parallel_for(f->cx, items, 2 * (f->out.count / items), functions[f->work], &job);
+    parallel_for(f->cx, items, 2 * (f->out.count / items), functions[f->work][f->cx->isa], &job);
     return KEEL_OK;
 }
 

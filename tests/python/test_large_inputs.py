@@ -1,6 +1,7 @@
 """The paths that only large inputs take, against NumPy."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -54,6 +55,29 @@ def test_integer_products_wrap(dtype, columns):
     for turn_a, turn_b in itertools.product([False, True], repeat=2):
         x, y = keel.to_tensor(a.T if turn_a else a), keel.to_tensor(b.T if turn_b else b)
         assert np.array_equal(keel.matmul(x, y, turn_a, turn_b).numpy(), a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("orders", [1, 17, 30])
+def test_floor_division_of_floats(dtype, orders):
+    random = np.random.default_rng(0)
+    a, b = (random.normal(size=(2, 9000)) * 10.0 ** random.uniform(0, orders, (2, 9000))).astype(
+        dtype
+    )
+    a[1000:2000] = b[1000:2000] * integers(1000, dtype)
+    a[:49], b[:49] = np.reshape(
+        np.meshgrid(*[[0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan]] * 2), (2, -1)
+    )
+    x, y = keel.to_tensor(a), keel.to_tensor(b)
+    with np.errstate(all="ignore"):
+        wide = a.astype("float64"), b.astype("float64")
+        np.testing.assert_array_equal((x % y).numpy(), np.remainder(*wide).astype(dtype))
+        quotients = np.floor_divide(*wide)
+    # NumPy's own are sometimes one out near 2^52. From 2^54 on, the rounded quotient is the answer.
+    for i in range(49, len(a)):
+        exact = Fraction(wide[0][i]) / Fraction(wide[1][i])
+        quotients[i] = exact // 1 if abs(exact) < 2**54 else exact
+    np.testing.assert_array_equal((x // y).numpy(), quotients.astype(dtype))
 
 
 def peak_bytes_of(python, statement):
