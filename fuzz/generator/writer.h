@@ -130,4 +130,19 @@ void start_call(writer *w, text *out, const keel_op *op);
 /* Writes a statement that calls `op`, after any that make its operands. Each takes one line. */
 void write_call(writer *w, text *out, const keel_op *op, uint32_t options);
 
+/* edits.c */
+
+/* A statement's text, with its line end. */
+typedef struct line {
+    const char *data;
+    size_t size;
+    const keel_op *op; /* the last that it called, if it is to be edited; or NULL */
+} line;
+
+/* Adds a line end if the statement has none. */
+void put_line(text *to, const line *statement);
+
+/* Writes what stands in place of a statement: often new ones, and then itself. */
+void edit_statement(writer *w, text *to, const line *statement);
+
 #endif

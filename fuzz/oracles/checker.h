@@ -23,16 +23,23 @@ void count_script(void);
 void count_check(void);
 void count_accepted(const keel_op *op);
 
-/* state.c */
+/* fingerprints.c */
 
-/* Whether the tensor is broadcast along an axis. */
-bool repeats_elements(const tensor *x);
+/* Of all the bytes of its storage; of its layout and LoD; and of both for its gradient. */
+uint64_t hash_storage(const tensor *x);
+uint64_t hash_description(const tensor *x);
+uint64_t hash_gradient(const tensor *x);
 
 /* Covers the arguments' values, layouts and aliasing, but not their graphs. */
 uint64_t call_fingerprint(keel_context *cx, const call *made);
 
 /* Of the elements and gradients of all variables. */
 uint64_t variables_fingerprint(sandbox *box);
+
+/* state.c */
+
+/* Whether the tensor is broadcast along an axis. */
+bool repeats_elements(const tensor *x);
 
 /* All that a script can reach before a call. */
 typedef struct snapshot {
