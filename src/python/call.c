@@ -94,8 +94,8 @@ static PyObject *invoke(request *self, const keel_value *values) {
     if (!settled(keel, result.kind == KEEL_KIND_FAILED ? (keel_status)result.handle : KEEL_OK)) {
         return NULL;
     }
-    /* A kernel or a view gives a new tensor. */
-    if (self->op->compose == NULL && !self->op->in_place) {
+    /* A kernel gives a new tensor. */
+    if (self->op->kernel != NULL && !self->op->in_place) {
         return wrapper_new(keel, keel->tensor.type, &result);
     }
     return result_to_python(self, values, &result);

@@ -4,8 +4,9 @@ import numpy as np
 
 from conformance.difference import ALIASED_WRITE, Difference
 from conformance.memory import share_storage
-from conformance.referee import is_of_a_gradient, samples
+from conformance.referee import is_of_a_gradient, numpy_objects, samples
 from conformance.slopes import evaluate
+from conformance.tolerance import LINEAR
 from conformance.trace import FLOATS, Tensor, tensors_in, writes
 
 
@@ -47,7 +48,7 @@ def wrong_gradients(d: Difference) -> bool:
 
 
 def no_derivative(d: Difference) -> bool:
-    if not is_of_a_gradient(d):
+    if not is_of_a_gradient(d) or d.call.op in LINEAR:
         return False
     steps = d.steps[-1:] if d.stage == "gradients" else d.steps
     values = [x.values for step in steps for x in tensors_in(step.call) if x.dtype in FLOATS]
@@ -75,7 +76,8 @@ def sharing(d: Difference) -> bool:
         and d.aspect == "shape"
         and d.follows("flatten_ reshape_ squeeze_ transpose_ unsqueeze_")
     )
-    unchecked = is_of_a_gradient(d) and d.aspect == "elements"
+    # A gradient's elements are for the referee alone, and what Keel wrote must be right.
+    unchecked = d.aspect == "elements" and (is_of_a_gradient(d) or numpy_objects(d))
     return reshaped or (d.doubtful_alias and of_another and not unchecked)
 
 

@@ -64,7 +64,8 @@ def explain(d: Difference) -> str | None:
     if d.aspect == "death":
         return DEATH
     with warnings.catch_warnings(action="ignore"):
-        if numpy_objects(d):
+        only_keel = d.at("result", "paddle refuses")
+        if only_keel and not value_kinds.may_overflow(d) and numpy_objects(d):
             return None
         refusal = refusals.explain(d) if d.aspect.endswith("refuses") else None
-        return refusal or value_kinds.explain(d) or graph_kinds.explain(d)
+        return refusal or value_kinds.explain(d) or graph_kinds.explain(d) or refusals.ask_numpy(d)

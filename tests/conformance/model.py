@@ -281,7 +281,7 @@ MODELS: dict[str, Callable[..., Any]] = {
     "dot": lambda x, y: (x * y).sum(-1),
     "fill": lambda x, value: np.full(x.shape, value),
     "flatten": flatten,
-    "from_dlpack": lambda x, *_: x,
+    "from_dlpack": lambda x, *_: x.copy(),  # no opinion on a capsule
     "full": lambda shape, value, _: np.full(shape, value),
     "full_like": lambda x, value, _: np.full(x.shape, value),
     "gelu": gelu,

@@ -24,7 +24,9 @@ ELEMENTS_CHECKED = 8
 STEP = 1e-7
 
 
-def model_arguments(call: Call, wide: bool, not_whole: bool) -> Iterator[Any]:
+def model_arguments(call: Call, wide: bool, floats: bool) -> Iterator[Any]:
+    """Copies, since a model may write to them."""
+
     def as_array(x: Any) -> Any:
         x = x.values if isinstance(x, Tensor) else x
         if isinstance(x, np.ndarray):
@@ -34,7 +36,7 @@ def model_arguments(call: Call, wide: bool, not_whole: bool) -> Iterator[Any]:
     args = bind(call.replacing(as_array))
     for param in params_of(call):
         given = args[param.name]
-        if param.kind == Kind.OPERAND and isinstance(given, np.ndarray) and not_whole:
+        if param.kind == Kind.OPERAND and isinstance(given, np.ndarray) and floats:
             yield given.astype(np.float64 if wide or given.dtype == np.float64 else np.float32)
         elif param.kind in ARRAYS or given is None or isinstance(given, str):
             yield given
@@ -51,14 +53,14 @@ def items_of(x: Any) -> list[Any]:
     return list(np.ravel(x))
 
 
-def numpy_answers(call: Call, not_whole: bool = False) -> list[Any]:
+def numpy_answers(call: Call, floats: bool = False) -> list[Any]:
     """Computed in float64 and in the operands' own dtypes, which overflow sooner. There are none
-    if the op has no model, or NumPy refuses the arguments. With `not_whole`, integer operands are
+    if the op has no model, or NumPy refuses the arguments. With `floats`, integer operands are
     promoted to floats."""
     answers = []
     for wide in (True, False) if plain_name(call.op) in MODELS else ():
         try:
-            answers.append(MODELS[plain_name(call.op)](*model_arguments(call, wide, not_whole)))
+            answers.append(MODELS[plain_name(call.op)](*model_arguments(call, wide, floats)))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             continue
     return answers
@@ -100,9 +102,8 @@ def numpy_agrees(d: Difference) -> bool:
 
 
 def numpy_objects(d: Difference) -> bool:
-    """To a result that only Keel gave."""
-    has_opinion = d.at("result", "paddle refuses") and bool(numpy_answers(d.call))
-    return has_opinion and not numpy_agrees(d)
+    """Unlike `not numpy_agrees`, false for an op that has no model."""
+    return bool(numpy_answers(d.call)) and not numpy_agrees(d)
 
 
 def target_is_unchanged(d: Difference) -> bool:
@@ -141,6 +142,7 @@ def is_of_a_gradient(d: Difference) -> bool:
 class Sample(NamedTuple):
     """One element of a gradient, and the slopes on either side of where it was taken."""
 
+    paddle: float
     keel: float
     left: float
     right: float
@@ -152,26 +154,30 @@ class Sample(NamedTuple):
 
     @property
     def is_blind(self) -> bool:
+        """Whether it may have met a value so large that the step was lost, or Keel overflowed."""
         return self.left == 0 or not math.isfinite(self.keel)
 
     @property
     def is_right(self) -> bool:
-        return self.is_smooth and not mismatches(self.keel, self.left, self.tolerance)
+        """Whether Keel's is the slope, and no further from it than Paddle's."""
+        slope = (self.left + self.right) / 2
+        worse = abs(self.keel - slope) > abs(self.paddle - slope)
+        return self.is_smooth and not worse and not mismatches(self.keel, slope, self.tolerance)
 
 
 def samples(d: Difference) -> list[Sample]:
     """Of a few of the disputed elements, spread over them all. No gradient counts as zeros."""
     shown = d.keel or d.paddle
-    ours = np.array(d.keel.values if d.keel else np.zeros(shown.values.shape), np.float64)
-    if d.op == "backward" and d.earlier and d.subject.is_leaf:
-        ours -= d.earlier.values
+    zeros = np.zeros(shown.values.shape)
+    earlier = d.earlier.values if d.op == "backward" and d.earlier and d.subject.is_leaf else 0
+    theirs, ours = (zeros + (x.values if x else 0) - earlier for x in (d.paddle, d.keel))
     disputed = np.flatnonzero(np.ones(ours.shape) if d.where is None else d.where)
     dtypes = [shown.dtype, *(x.dtype for step in d.steps[-1:] for x in step.inputs)]
     tolerance = max(1e-3, *(TOLERANCE.get(dtype, 0) for dtype in dtypes))
     found = []
     for position in disputed[:: len(disputed) // ELEMENTS_CHECKED + 1]:
-        direction = np.zeros(ours.shape)
+        direction = zeros.copy()
         direction.flat[position] = 1
         left, right = (slope(d, direction, step) for step in (-STEP, STEP))
-        found.append(Sample(float(ours.flat[position]), left, right, tolerance))
+        found.append(Sample(theirs.flat[position], ours.flat[position], left, right, tolerance))
     return found

@@ -3,6 +3,8 @@
 import re
 
 from conformance.difference import Difference
+from conformance.model import MODELS
+from conformance.referee import numpy_agrees, numpy_answers
 from conformance.table import params_of
 from conformance.trace import Tensor, tensors_in
 from keel._table import Kind
@@ -70,6 +72,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
         ("broadcast_to expand", r"for non-existing dimensions must be positive"),
         ("tensor_array_to_tensor", r"list index out of range"),
     ],
+    "Other calls that NumPy accepts": [],
     "Gradients that Paddle lacks": [
         (ANY, r"modified by an inplace operation|doesn't have any grad op"),
         ("grad", r"contain duplicate tensor|There is no grad op for inputs|Only leaf Tensor can"),
@@ -111,6 +114,7 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
         ("append array_write __setitem__", r"x must be a tensor"),
         ("flip slice", r"names axis \d+ twice"),
         (ANY, r"(hard labels|mask|index|indices) cannot be (bool|b?float|u?int)"),
+        ("__index__", r"x cannot be"),
         ("cross_entropy", r"label .* does not match input"),
         ("equal multiply not_equal", r"a tensor or a number, not"),
         ("save", r"protocol must be"),
@@ -148,4 +152,13 @@ def explain(d: Difference) -> str | None:
         return "Ranks"
     if any(x.values.size == 0 for x in d.tensors):
         return "Empty and 0-d operands" if by_paddle else "Arguments that mean nothing"
+    return None
+
+
+def ask_numpy(d: Difference) -> str | None:
+    """For a refusal of no other kind."""
+    if d.at("result", "paddle refuses") and numpy_agrees(d):
+        return "Other calls that NumPy accepts"
+    if d.at("result", "keel refuses") and d.op in MODELS and not numpy_answers(d.call):
+        return "Arguments that mean nothing"
     return None

@@ -26,7 +26,9 @@ MOVES = family(
 )
 
 # Their gradients do not depend on the elements.
-LINEAR = (MOVES | family("scatter")) - family("max max_pool2d maximum min minimum sort topk")
+LINEAR = (MOVES | family("avg_pool2d scatter")) - family(
+    "max max_pool2d maximum min minimum sort topk"
+)
 
 # Their absolute tolerance grows with their operands, whose terms may cancel.
 SUMS = family("avg_pool2d bmm conv2d cumsum dot linear matmul mean scatter sum")

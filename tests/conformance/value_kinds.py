@@ -25,23 +25,16 @@ def in_elements(d: Difference, ops: str = "") -> bool:
 
 def indexing(d: Difference) -> bool:
     ops = "__getitem__ __setitem__"
-    return (
-        in_elements(d, ops)
-        or d.at("result", "dtype shape", ops)
-        or d.at("result", "paddle refuses", ops)
-    )
+    return in_elements(d, ops) or d.at("result", "dtype shape", ops)
 
 
 def overlap(d: Difference) -> bool:
-    changed = in_elements(d) or d.at("result", "paddle refuses", "scatter")
-    return writes(d.call) and changed and d.has_overlap()
+    return writes(d.call) and in_elements(d) and d.has_overlap()
 
 
 def strided(d: Difference) -> bool:
     ops = "flatten from_dlpack item reshape squeeze unsqueeze"
-    return (
-        d.at("result", "elements value", ops) or d.at("result", "paddle refuses", "from_dlpack")
-    ) and (d.has_strided() or writes(d.call))
+    return d.at("result", "elements value", ops) and (d.has_strided() or writes(d.call))
 
 
 def missed_writes(d: Difference) -> bool:
@@ -137,7 +130,9 @@ def in_place_results(d: Difference) -> bool:
 
 
 def bfloat16(d: Difference) -> bool:
-    return d.at("result", "dtype structure", "numpy tolist") and d.tensors[0].dtype == "bfloat16"
+    leaves = d.at("result", "dtype structure", "numpy tolist")
+    in_a_list = d.at("result", "dtype elements", "assign to_tensor")
+    return (leaves or in_a_list) and any(x.dtype == "bfloat16" for x in d.tensors)
 
 
 # These kinds apply only if NumPy gives Keel's answer. The first that fits counts.
@@ -167,8 +162,12 @@ def refused_call(d: Difference) -> bool:
     return d.stage == "refusal" and target_is_unchanged(d)
 
 
+def may_overflow(d: Difference) -> bool:
+    return d.op in ORDER_MATTERS.split() and d.has_huge()
+
+
 def overflow(d: Difference) -> bool:
-    if not in_elements(d, ORDER_MATTERS) or not d.has_huge():
+    if not in_elements(d) or not may_overflow(d):
         return False
     finite = np.isfinite(d.disputed)
     return not finite.all(0).any() and not finite[1].all()

@@ -235,3 +235,8 @@ def test_save_and_load(tmp_path, name):
     assert list(loaded) == ["b", "a"]
     assert (loaded["a"].tolist(), loaded["b"][0].tolist()) == ([1, 1], [0, 1])
     assert loaded["b"][1] == ("text", 1.5, None)
+
+
+def test_a_vector_is_its_own_transpose():
+    x = keel.ones([2])
+    assert x.T is x
