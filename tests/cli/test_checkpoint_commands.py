@@ -348,8 +348,8 @@ def test_replacing_a_file(tmp_path):
     succeeds("convert", "--force", "--dtype", "float64", link, link)
     assert_same(np.load(link)["w"], W.astype("f8"))
     os.mkfifo(tmp_path / "pipe.npz")
-    assert "pipe" in fails("convert", "--force", source, tmp_path / "pipe.npz")
-    assert "pipe" in fails("inspect", tmp_path / "pipe.npz")
+    assert "a pipe or a device" in fails("convert", "--force", source, tmp_path / "pipe.npz")
+    assert "a pipe or a device" in fails("inspect", tmp_path / "pipe.npz")
 
 
 @pytest.mark.parametrize("action", [signal.SIG_IGN, signal.SIG_DFL])
@@ -407,6 +407,12 @@ def test_diff(tmp_path):
         "w: 4 of 6 elements differ, by up to 0.5 at [0, 2]",
         "8 differences",
     ]
+
+
+@pytest.mark.parametrize("count", [2047, 2048, 2049])
+def test_diff_counts_each_element_once(tmp_path, count):
+    a, b = (pickled(tmp_path / str(n), {"x": np.full(count, n)}) for n in (1, 2))
+    assert f"x: {count} of {count} elements differ".encode() in keel("diff", a, b).stdout
 
 
 def test_diff_tolerances(tmp_path):

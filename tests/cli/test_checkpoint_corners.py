@@ -98,6 +98,7 @@ REBUILD = "torch._tensor._rebuild_from_type_v2"
         (scalar(dtype("U2", ">"), "é\U0010ffff".encode("utf-32-be")), "é\U0010ffff"),
         (scalar(dtype("U1"), "\ue000".encode("utf-32-le")), "\ue000"),
         (Raw(b"K\1(0"), 1),
+        ("\x7f\x80\u07ff\u0800\ud7ff\ue000\uffff\U00010000\U0010ffff", None),
         ({1e300: 0, -1e300: 1, -(2.0**63): 2, 2.0**63: 3, (1, 2): 4, (2, 2): 5}, None),
     ],
     ids=brief,

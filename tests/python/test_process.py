@@ -29,6 +29,21 @@ def test_repeated_detach_at_the_prompt(python):
     assert python("-q", "-i", stdin=DETACH) == PRINTED * 3
 
 
+def test_importing_holds_no_handle(python):
+    assert python("-c", "import keel; print(keel.memory_stats()['handles'])") == "0\n"
+
+
+def test_no_more_threads_start_than_were_allowed(python):
+    program = """
+import os, keel
+before = len(os.listdir("/proc/self/task"))
+keel.set_num_threads(3)
+keel.ones([1 << 22]).exp()
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    assert python("-c", program) == "2\n"
+
+
 def test_numpy_is_optional(python):
     program = """
 import sys

@@ -189,6 +189,13 @@ static void buffers_that_cannot_exist_are_refused(void **state) {
                      KEEL_ERROR_VALUE);
 }
 
+static void shared_bools_need_no_budget(void **state) {
+    keel_context *cx = context(state);
+    static bool flags[FUZZ_BUDGET + 1];
+    keel_buffer buffer = {flags, KEEL_BOOL, 1, (int64_t[]){sizeof flags}};
+    assert_int_equal(keel_check(keel_import_buffer(cx, &buffer, KEEL_COPY_NEVER, NULL)), KEEL_OK);
+}
+
 static void owners_and_deleters_are_optional(void **state) {
     keel_context *cx = context(state);
     float number = 7;
@@ -236,6 +243,7 @@ int main(void) {
         TEST(overlapping_bools_are_refused_quickly),
         TEST(a_capsule_is_consumed_once_and_only_by_success),
         TEST(buffers_that_cannot_exist_are_refused),
+        TEST(shared_bools_need_no_budget),
         TEST(owners_and_deleters_are_optional),
         TEST(a_dlpack_tensor_has_one_form_and_one_lane),
     };
