@@ -20,6 +20,10 @@ static uint64_t draw(draft *d, uint64_t bound) {
     return d->random % bound;
 }
 
+static bool is_one_of(uint8_t byte, const char *bytes) {
+    return byte != 0 && strchr(bytes, byte) != NULL;
+}
+
 /* Makes the `old` bytes at `at` into `new` bytes for the caller to fill, if there is room. */
 static bool resize(draft *d, size_t at, size_t old, size_t new) {
     if (d->size - old + new > d->max_size) {
@@ -47,27 +51,46 @@ static uint64_t draw_change(draft *d) {
     return draw(d, 2) == 0 ? step : -step;
 }
 
-/* Changes up to three decimal numbers in a row by one amount, so that a range keeps its length. */
-static bool shift_text_numbers(draft *d) {
+/* Adds to the decimal number at `*at`, and moves past it. */
+static bool shift_number(draft *d, size_t *at, uint64_t change) {
+    uint64_t number = 0;
+    size_t digits = 0;
+    for (; *at + digits < d->size && isdigit(d->data[*at + digits]); digits++) {
+        number = number * 10 + (d->data[*at + digits] - '0');
+    }
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRId64, (int64_t)(number + change));
+    bool shifted = digits > 0 && replace(d, *at, digits, text);
+    *at += strlen(text);
+    return shifted;
+}
+
+/* Any digit that follows one of `marks`, all equally likely; or the end, if there is none. */
+static size_t find_number(draft *d, const char *marks) {
+    size_t found = d->size;
+    for (size_t at = 1, seen = 0; at < d->size; at++) {
+        if (isdigit(d->data[at]) && is_one_of(d->data[at - 1], marks) && draw(d, ++seen) == 0) {
+            found = at;
+        }
+    }
+    return found;
+}
+
+static bool shift_text_number(draft *d) {
+    size_t at = find_number(d, "[(,: ");
+    return shift_number(d, &at, draw_change(d));
+}
+
+/* Changes a list's numbers by one amount, so that a range moves and keeps its length. */
+static bool shift_text_list(draft *d) {
     uint64_t change = draw_change(d);
-    size_t at = draw(d, d->size);
+    size_t at = find_number(d, "[(");
     bool changed = false;
-    for (uint64_t left = 1 + draw(d, 3); left > 0; left--) {
-        while (at < d->size && !(isdigit(d->data[at]) && (at == 0 || !isalnum(d->data[at - 1])))) {
+    while (shift_number(d, &at, change)) {
+        changed = true;
+        while (at < d->size && is_one_of(d->data[at], ", ")) {
             at++;
         }
-        uint64_t number = 0;
-        size_t digits = 0;
-        for (; at + digits < d->size && isdigit(d->data[at + digits]); digits++) {
-            number = number * 10 + (d->data[at + digits] - '0');
-        }
-        char text[24];
-        (void)snprintf(text, sizeof text, "%" PRId64, (int64_t)(number + change));
-        if (digits == 0 || !replace(d, at, digits, text)) {
-            break;
-        }
-        at += strlen(text);
-        changed = true;
     }
     return changed;
 }
@@ -115,10 +138,6 @@ static bool repeat_counted(draft *d) {
     return true;
 }
 
-static bool is_one_of(uint8_t byte, const char *bytes) {
-    return byte != 0 && strchr(bytes, byte) != NULL;
-}
-
 /* Gives a value in JSON, or in a .npy header, another type. */
 static bool swap_text_value(draft *d) {
     static const char *const values[] = {"null", "true", "0",   "-1", "0.5",
@@ -149,7 +168,8 @@ static bool swap_pickled_value(draft *d) {
 
 size_t mutate_checkpoint(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
     static bool (*const mutations[])(draft *d) = {
-        shift_text_numbers, shift_count, repeat_counted, swap_text_value, swap_pickled_value,
+        shift_text_number, shift_text_list, shift_count,
+        repeat_counted,    swap_text_value, swap_pickled_value,
     };
     enum { COUNT = sizeof mutations / sizeof *mutations };
     draft d = {data, size, max_size, seed};

@@ -264,7 +264,8 @@ static void save_in_graph(world *w, held *x) {
     for (uint64_t links = UINT64_C(1) << take(w, 10); links > 0; links--) {
         end = keel_call(cx, w->links[x->context], KEEL_VALUES(end), NULL);
     }
-    x->graph = keel_scope_return(cx, scope, end).tensor;
+    /* A view would keep the chain's start alive through its base. */
+    x->graph = keel_scope_return(cx, scope, KEEL_CALL(cx, neg, end)).tensor;
     FUZZ_EXPECT(keel_check(x->graph) == KEEL_OK, "a graph was refused: %s", keel_error(cx));
 }
 

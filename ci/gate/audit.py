@@ -15,6 +15,7 @@ from pathlib import Path
 
 from . import coverage, faults
 from .canaries import check_canaries
+from .checks import test_checks
 from .findings import Finding, announce
 from .harness import (
     ALL_FREED,
@@ -92,7 +93,7 @@ class Audit:
             "Every op in the corpus": coverage.check_every_op_runs,
             "Thread pool under TSan": lambda: Build("tsan").ctest("-R", "parallel_test"),
             "Corpora under ASan and UBSan": lambda: self.replay(sanitized_harnesses()),
-            "Tests under ASan and UBSan": Build("fuzz").ctest,
+            "Tests under ASan and UBSan": self.tests,
             "An embedder's faulty op": self.embedder,
             "Coverage": self.measure_coverage,
             "Regression scripts under Valgrind": self.regressions,
@@ -130,6 +131,13 @@ class Audit:
         shares = [(harness, inputs) for harness, inputs in shares if inputs]
         self.expect_none(in_parallel(lambda share: share[0].replay(share[1]), shares))
         return f"{sum(len(inputs) for _, inputs in shares):,} inputs"
+
+    def tests(self) -> str:
+        build = Build("fuzz")
+        summary = build.ctest()
+        files = [piece for piece in test_checks() if piece.name.startswith("tests/cli/")]
+        in_parallel(lambda piece: piece.run(build, {}), files)
+        return f"{summary}, and {len(files)} files of tests of the command line"
 
     def valgrind(self) -> str:
         targets = filter(runs_under_valgrind, all_targets())

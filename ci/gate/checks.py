@@ -41,8 +41,10 @@ def test_checks() -> list[Check]:
         return Check(name, "fuzz", (goal,), lambda build: [*command, build.directory])
 
     def pytest(name: str) -> Check:
-        """An ordinary interpreter cannot load a sanitized module."""
         command: Command = [WORK / "venv/bin/python", "-m", "pytest", "-qx", name]
+        if name.startswith("tests/cli/"):
+            return Check(name, "fuzz", ("keel",), lambda _: command)
+        # An ordinary interpreter cannot load a sanitized module.
         return Check(name, "release", ("keel", "keel_stubs"), lambda _: command)
 
     suites = [ROOT.glob(f"tests/{suite}/test_*.py") for suite in ("cli", "python", "conformance")]
