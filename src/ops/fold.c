@@ -142,7 +142,7 @@ static keel_status fold_extent(keel_context *cx, stage *s, void *out) {
 /* Whether a layout with no axis of extent 1 is a contiguous one with its axes permuted, in which
  * those from `first` to `last` have stayed together. */
 static bool can_fold_in_place(const keel_layout *x, int first, int last) {
-    bool dense = true;
+    bool dense = !layout_overlaps_itself(x);
     for (int axis = 0; !x->contiguous && axis < x->rank; axis++) {
         int64_t finer = 1;
         for (int other = 0; other < x->rank; other++) {
