@@ -1,5 +1,5 @@
-/* A pool of threads. The caller starts on a job at once and workers join as they notice it, so a
- * slow or missing worker delays nothing. Waking a thread takes as long as a middling op, so a
+/* A pool of threads. The caller starts on a job at once and workers join as they notice it, so one
+ * that is late or missing delays nothing. Waking a thread takes as long as a middling op, so a
  * worker watches for more work a while before it sleeps. It yields as it does, to any thread that
  * has some. */
 #include "core/parallel.h"

@@ -57,8 +57,8 @@ int64_t tensor_offset(const tensor *x);
 /* Whether `x` is all of its storage, and one reference is the only way to either. */
 bool tensor_is_exclusive(const tensor *x);
 
-/* Returns `x`, for one last use as an input of a kernel. That call may release the handle, and put
- * its result in the same memory. */
+/* Returns `x`, for one last use as an argument. If that call runs a kernel, it may release the
+ * handle and put its result in the same memory. */
 KEEL_MUST_USE keel_tensor tensor_give_up(keel_context *cx, keel_tensor x);
 
 /* Replaces the tensor's history with `node`, which is retained and may be NULL. */

@@ -12,7 +12,8 @@
 
 typedef enum fold_kind { FOLD_SUM, FOLD_PRODUCT, FOLD_MAXIMUM, FOLD_MINIMUM } fold_kind;
 
-/* Reduces each of `rows` adjacent rows of `length` elements, at least one, of a work dtype. */
+/* Reduces each of `rows` adjacent rows of `length` elements, at least one, of a work dtype. A row
+ * of more than two levels is folded as its two halves, which needs no memory. */
 void fold_rows(keel_isa isa, fold_kind kind, keel_dtype dtype, void *out, const void *in,
                int64_t rows, int64_t length);
 

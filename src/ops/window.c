@@ -193,8 +193,7 @@ static keel_status conv2d_compose(keel_frame *f) {
     TRY(plan_sweeps(f, f->args[CONV_PADDING], false, s));
     keel_tensor y = convolve_in_parts(f, s);
     if (f->in[CONV_BIAS] != NULL) {
-        y = OP(f, add, tensor_give_up(f->cx, y),
-               OP(f, unsqueeze, f->args[CONV_BIAS], KEEL_LIST(1, 2)));
+        y = OP(f, add, y, OP(f, unsqueeze, f->args[CONV_BIAS], KEEL_LIST(1, 2)));
     }
     return keel_return(f, y);
 }

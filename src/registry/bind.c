@@ -31,7 +31,10 @@ static inline keel_status bind_tensor(call *c, const keel_param *param, keel_ten
     c->frame.in[input] = &x->layout;
     c->operand_dtypes |= param->type != KEEL_PARAM_TENSOR ? KEEL_ONLY(x->layout.dtype) : 0;
     c->has_past = c->has_past || x->history != NULL || x->epoch != x->storage->epoch;
-    c->has_given_up |= x->given_up;
+    if (x->given_up) {
+        x->given_up = false;
+        c->given_up |= param->type != KEEL_PARAM_TENSORS ? UINT32_C(1) << input : 0;
+    }
     return check_dtype(c, param, x->layout.dtype);
 }
 
@@ -361,7 +364,8 @@ keel_status call_bind(call *c, const keel_value *args, size_t count, const char 
     c->frame.in_count = c->params;
     c->ints_used = 0;
     c->operand_dtypes = 0;
-    c->has_past = c->has_given_up = false;
+    c->given_up = 0;
+    c->has_past = false;
 
     bool given[KEEL_MAX_PARAMS] = {0};
     size_t positional = 0;

@@ -16,7 +16,7 @@ typedef struct call {
 
     uint32_t operand_dtypes; /* of those that are operands; every dtype if an operand is a number */
     bool has_past;     /* one of them has a history, or may have come to have one through a write */
-    bool has_given_up; /* one of them is the call's to release */
+    uint32_t given_up; /* a bit for each of them that a kernel may reuse and release */
     tensor *made;      /* owned: a result that needs no handle but the caller's */
 
     /* Room for what the frame points at. Longer lists go to scratch memory. */

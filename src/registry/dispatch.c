@@ -96,24 +96,19 @@ static keel_status finish(call *c, tensor *result) {
 /* A tensor for the inferred result: an input that was given up if one will do, or a new one. */
 static tensor *make_result(const call *c, keel_dtype dtype) {
     const keel_frame *f = &c->frame;
-    bool may_reuse = c->has_given_up && (f->op->flags & KEEL_ELEMENTWISE) != 0 &&
-                     !(f->cx->recording && c->has_past);
-    for (size_t i = 0; may_reuse && i < f->in_count; i++) {
-        tensor *x = c->tensors[i];
-        if (x != NULL && x->given_up && x->layout.dtype == dtype &&
-            layout_same_shape(&x->layout, &f->out)) {
+    bool may_reuse = (f->op->flags & KEEL_ELEMENTWISE) != 0 && !(f->cx->recording && c->has_past);
+    for (uint32_t rest = may_reuse ? c->given_up : 0; rest != 0; rest &= rest - 1) {
+        tensor *x = c->tensors[__builtin_ctz(rest)];
+        if (x->layout.dtype == dtype && layout_same_shape(&x->layout, &f->out)) {
             return object_retain(x);
         }
     }
     return tensor_new(f->cx, dtype, f->out.rank, f->out.shape);
 }
 
-static void release_given_up(call *c) {
-    for (size_t i = 0; c->has_given_up && i < c->frame.in_count; i++) {
-        if (c->tensors[i] != NULL && c->tensors[i]->given_up) {
-            c->tensors[i]->given_up = false;
-            keel_release(c->frame.cx, c->frame.args[i]);
-        }
+static void release_given_up(const call *c) {
+    for (uint32_t rest = c->given_up; rest != 0; rest &= rest - 1) {
+        keel_release(c->frame.cx, c->frame.args[__builtin_ctz(rest)]);
     }
 }
 

@@ -46,7 +46,8 @@ typedef struct keel_config {
     keel_allocator allocator; /* malloc and free */
     size_t memory_budget;     /* in bytes; the machine's memory */
     int threads;              /* the processors that this process may run on */
-    int64_t thread_grain;     /* the least work, in simple element operations, worth a thread */
+    int64_t thread_grain;     /* the least work, in simple element operations, worth a thread; other
+ thresholds of size scale with it, so that a test can cross them all */
     keel_isa isa_limit;       /* the widest instructions to use, if the processor has them */
 } keel_config;
 
