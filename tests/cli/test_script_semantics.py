@@ -231,3 +231,7 @@ def test_arrays_print_as_in_numpy():
     printed = output_of(script).split(";")[:-1]
     for got, x in zip(printed, arrays, strict=True):
         assert got == f"{x!s} {[x]} {x.shape} {x.dtype}"
+
+
+def test_three_letters_before_a_string_are_a_name():
+    assert b"not a string" in keel("run", "-", script='x = rrb"a"').stderr
