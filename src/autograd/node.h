@@ -47,4 +47,8 @@ static inline keel_dtype node_work_dtype(const node *self) {
 /* Frees the saved values, and makes any later pass through the node an error. */
 void node_release_saved(keel_context *cx, node *self);
 
+/* The history of one member of a family, of the family after a write through a member, and of a
+ * tensor that an independent alias overwrote. */
+extern const keel_op graph_member_op, graph_overwrite_op, graph_falsified_op;
+
 #endif

@@ -9,8 +9,6 @@
  * is replaced by a node that refuses to be differentiated. */
 #include "autograd/node.h"
 
-#include <keel/ops.h>
-
 typedef struct family {
     object header;
     history *history; /* or NULL */
@@ -18,103 +16,6 @@ typedef struct family {
     int64_t offset;
     keel_layout layout; /* of the tensor that the first view was taken of */
 } family;
-
-/* Three views whose only purpose is their gradient rule. Each takes a family's whole tensor and,
- * in a contiguous one's terms, the shape, strides and offset of a member. */
-
-#define MEMBER_PARAMS                                                                              \
-    {"shape", KEEL_PARAM_SHAPE}, {"strides", KEEL_PARAM_SHAPE}, { "offset", KEEL_PARAM_INT }
-
-static const keel_op member_op;
-
-static keel_status member_view(keel_frame *f) {
-    f->out.rank = (int)f->args[1].count;
-    for (int axis = 0; axis < f->out.rank; axis++) {
-        f->out.shape[axis] = f->args[1].ints[axis];
-        f->out.strides[axis] = f->args[2].ints[axis];
-    }
-    f->offset = f->args[3].integer;
-    return KEEL_OK;
-}
-
-static keel_tensor member_of(keel_context *cx, keel_tensor whole, const keel_value *place) {
-    return keel_call(cx, &member_op, KEEL_VALUES(whole, place[0], place[1], place[2]), NULL).tensor;
-}
-
-/* Returns `whole`, or the failure of `write`. */
-static keel_tensor after(keel_tensor write, keel_tensor whole) {
-    return keel_check(write) == KEEL_OK ? whole : write;
-}
-
-/* Views repeat an element only through a zero stride, so those axes are summed first. */
-static keel_tensor member_grad(keel_gradient *g, size_t input) {
-    keel_context *cx = g->cx;
-    int64_t shape[KEEL_MAX_RANK];
-    keel_tensor grad = g->grad;
-    for (size_t axis = 0; axis < g->args[1].count; axis++) {
-        shape[axis] = g->args[1].ints[axis];
-        if (g->args[2].ints[axis] == 0 && shape[axis] > 1) {
-            shape[axis] = 1;
-            grad = KEEL_OP(cx, sum, grad, (int64_t)axis, keel_none(), true);
-        }
-    }
-    keel_value place[] = {keel_ints(shape, g->args[1].count), g->args[2], g->args[3]};
-    keel_tensor whole =
-        KEEL_OP(cx, zeros, keel_input_shape(g, input), keel_type(g->node->output.dtype));
-    return after(keel_copy_(cx, member_of(cx, whole, place), grad), whole);
-}
-
-static const keel_op member_op = {
-    "view",
-    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, MEMBER_PARAMS),
-    .view = member_view,
-    .grad = member_grad,
-};
-
-static keel_status same_view(keel_frame *f) {
-    (void)f;
-    return KEEL_OK;
-}
-
-/* A gradient that nothing else will read is cleared in place, so that many small writes into one
- * tensor cost no more than their own elements. */
-static keel_tensor overwrite_grad(keel_gradient *g, size_t input) {
-    keel_context *cx = g->cx;
-    const keel_value *place = &g->args[2];
-    if (input == 1) {
-        return g->shared.bits != 0 ? g->shared : member_of(cx, keel_contiguous(cx, g->grad), place);
-    }
-    keel_tensor whole = g->grad;
-    if (!cx->recording && !g->node->wanted && tensor_is_exclusive(tensor_of(cx, whole))) {
-        g->shared = keel_clone(cx, member_of(cx, whole, place));
-        whole = after(g->shared, whole);
-    } else {
-        whole = keel_clone(cx, whole);
-    }
-    return after(keel_zero_(cx, member_of(cx, whole, place)), whole);
-}
-
-static const keel_op overwrite_op = {
-    "write through a view",
-    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}, {"part", KEEL_PARAM_TENSOR}, MEMBER_PARAMS),
-    .view = same_view,
-    .grad = overwrite_grad,
-};
-
-static keel_tensor falsified_grad(keel_gradient *g, size_t input) {
-    (void)input;
-    return keel_failed(keel_fail(g->cx, KEEL_ERROR_RUNTIME,
-                                 "a tensor in the graph was overwritten through an alias that does "
-                                 "not share its history, such as a detached one"))
-        .tensor;
-}
-
-static const keel_op falsified_op = {
-    "write through an alias",
-    .params = KEEL_PARAMS({"whole", KEEL_PARAM_TENSOR}),
-    .view = same_view,
-    .grad = falsified_grad,
-};
 
 static void family_clear(keel_context *cx, object *self) {
     object_release(cx, ((family *)self)->history);
@@ -187,7 +88,7 @@ static keel_status record(keel_context *cx, const keel_op *op, const tensor *mem
     if (part != NULL) {
         args[count++] = keel_tensor_value(tensor_handle(cx, object_retain(part)));
     }
-    if (group != NULL && op != &falsified_op) {
+    if (group != NULL && op != &graph_falsified_op) {
         args[count++] = layout_shape(&member->layout);
         args[count++] = keel_ints(member->layout.strides, (size_t)member->layout.rank);
         args[count++] = keel_int(tensor_offset(member) - group->offset);
@@ -222,14 +123,14 @@ static keel_status derive_history(keel_context *cx, tensor *x) {
     if (group == NULL) {
         if (is_computed(x->history)) {
             bool stopped = x->stop_gradient;
-            TRY(record(cx, &falsified_op, x, x->history, NULL, &derived));
+            TRY(record(cx, &graph_falsified_op, x, x->history, NULL, &derived));
             replace_history(cx, x, derived);
             x->stop_gradient = stopped;
         }
         return KEEL_OK;
     }
     if (group->epoch != x->storage->epoch && is_computed(group->history)) {
-        TRY(record(cx, &falsified_op, x, group->history, NULL, &derived));
+        TRY(record(cx, &graph_falsified_op, x, group->history, NULL, &derived));
         set_family_history(cx, group, derived);
     }
     group->epoch = x->storage->epoch;
@@ -238,7 +139,7 @@ static keel_status derive_history(keel_context *cx, tensor *x) {
     }
     derived = group->history;
     if (!stands_for_family(x)) {
-        const keel_op *op = group->layout.contiguous ? &member_op : &falsified_op;
+        const keel_op *op = group->layout.contiguous ? &graph_member_op : &graph_falsified_op;
         TRY(record(cx, op, x, group->history, NULL, &derived));
     }
     replace_history(cx, x, derived);
@@ -299,7 +200,7 @@ keel_status graph_prepare_write(keel_context *cx, tensor *target, tensor *result
                          "the gradient of a write through a view needs the viewed tensor to be "
                          "contiguous; call contiguous() on it first");
     }
-    return record(cx, &overwrite_op, target, group->history, result, whole);
+    return record(cx, &graph_overwrite_op, target, group->history, result, whole);
 }
 
 void graph_commit_write(keel_context *cx, tensor *target, history *whole) {
