@@ -143,7 +143,8 @@ def topk(x: Array, k: int, axis: int | None, largest: Any, _: Any) -> tuple[Arra
 
 def power(x: Any, y: Any) -> Any:
     if np.result_type(x, y).kind == "f":
-        return np.power(x, y)
+        # Given one exponent of 0.5, NumPy would take a root, which differs at -inf.
+        return np.power(x, y + np.zeros_like(x))
     # A negative exponent leaves only the whole part.
     negative = np.asarray(y) < 0
     return np.where(negative & (np.abs(x) != 1), 0, np.power(x, np.where(negative, y % 2, y)))

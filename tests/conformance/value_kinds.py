@@ -167,7 +167,7 @@ def may_overflow(d: Difference) -> bool:
 
 
 def overflow(d: Difference) -> bool:
-    if not in_elements(d) or not may_overflow(d):
+    if not d.at("result", "elements") or not may_overflow(d):
         return False
     finite = np.isfinite(d.disputed)
     return not finite.all(0).any() and not finite[1].all()
