@@ -184,6 +184,11 @@ static keel_status linspace(keel_frame *f) {
         TRY(element_set(f->cx, &end, dtype, f->args[i]));
         ends[i] = value_real(element_get(&end, dtype));
     }
+    if (isfinite(ends[0]) && isfinite(ends[1]) && isinf(ends[1] - ends[0])) {
+        /* The span overflows, but half of it does not. */
+        keel_tensor halves = OP(f, linspace, ends[0] / 2, ends[1] / 2, count, keel_type(dtype));
+        return keel_return(f, OP(f, multiply, halves, 2));
+    }
     spacing points = {.start = ends[0], .last = -1};
     if (count > 1) {
         points = (spacing){ends[0], (ends[1] - ends[0]) / (double)(count - 1), ends[1], count - 1};

@@ -4,8 +4,9 @@ import numpy as np
 
 from conformance.difference import ALIASED_WRITE, Difference
 from conformance.memory import share_storage
-from conformance.referee import is_of_a_gradient, numpy_objects, samples
+from conformance.referee import is_of_a_gradient, listed, numpy_objects, samples
 from conformance.slopes import evaluate
+from conformance.table import bind
 from conformance.tolerance import LINEAR
 from conformance.trace import FLOATS, Tensor, tensors_in, writes
 
@@ -76,8 +77,13 @@ def sharing(d: Difference) -> bool:
         and d.aspect == "shape"
         and d.follows("flatten_ reshape_ squeeze_ transpose_ unsqueeze_")
     )
-    # A gradient's elements are for the referee alone, and what Keel wrote must be right.
-    unchecked = d.aspect == "elements" and (is_of_a_gradient(d) or numpy_objects(d))
+    # What Keel wrote must be right, and a gradient's elements are for the referee alone. But that
+    # goes by addresses, and cannot tell a view given to `grad` from the tensor that it views.
+    of_a_view = d.at("result", "elements", "grad") and not all(
+        x.is_leaf for x in listed(bind(d.live).get("inputs", []))
+    )
+    refereed = is_of_a_gradient(d) and not of_a_view
+    unchecked = d.aspect == "elements" and (refereed or numpy_objects(d))
     return reshaped or (d.doubtful_alias and of_another and not unchecked)
 
 

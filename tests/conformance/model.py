@@ -168,7 +168,7 @@ def is_close(x: Any, y: Any, rtol: float, atol: float, equal_nan: Any) -> Any:
 
 def linspace(start: Any, stop: Any, count: int, dtype: Any) -> Any:
     first, last = convert([start, stop], dtype or "float32").astype(np.float64)
-    return np.linspace(first, last, count)
+    return np.linspace(first / 2, last / 2, count) * 2  # the span may overflow
 
 
 def matmul(x: Array, y: Array, transpose_x: Any = False, transpose_y: Any = False) -> Any:

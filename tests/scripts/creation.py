@@ -88,3 +88,6 @@ i = paddle.randint(-2, 3, [20000])
 assert [i.min().tolist(), i.max().tolist()] == [-2, 2]
 assert ((i == 2).sum() - 4000).abs() < 300
 assert paddle.randint(1).tolist() == [0]
+
+# The span is more than a float64 holds.
+assert paddle.linspace(-1e308, 1e308, 3, "float64").tolist() == [-1e308, 0.0, 1e308]
