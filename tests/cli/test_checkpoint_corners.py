@@ -210,6 +210,11 @@ def test_data_that_inflates_to_less_than_it_declares(tmp_path):
     )
 
 
+def test_an_archive_with_many_ends_is_not_read_once_for_each(tmp_path):
+    data = zipped(tmp_path / "m", {f"{n:0200}.npy": "" for n in range(400)}).read_bytes()
+    assert "records overlap" in fails("inspect", put(tmp_path / "m", data + data[-22:] * 50))
+
+
 ROWS = {"rows": np.arange(2), "height": 5, "value": W}
 
 

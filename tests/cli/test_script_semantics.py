@@ -233,5 +233,13 @@ def test_arrays_print_as_in_numpy():
         assert got == f"{x!s} {[x]} {x.shape} {x.dtype}"
 
 
-def test_three_letters_before_a_string_are_a_name():
-    assert b"not a string" in keel("run", "-", script='x = rrb"a"').stderr
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ('x = rrb"a"', b"not a string"),
+        ("x = \x7f", b"U+007F"),
+        ("import paddle\npaddle.to_tensor(paddle)", b"cannot be used as a value"),
+    ],
+)
+def test_a_near_miss_is_named_for_what_it_is(script, words):
+    assert words in keel("run", "-", script=script).stderr

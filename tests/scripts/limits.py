@@ -15,8 +15,12 @@ paddle.matmul(paddle.ones([2147483648, 0]), paddle.ones([0, 0]))  # raises Value
 assert F.max_pool2d(paddle.ones([0, 1, 2147483647, 1]), 1).shape == [0, 1, 2147483647, 1]
 F.max_pool2d(paddle.ones([0, 1, 2147483648, 1]), 1)  # raises ValueError
 
-x = paddle.to_tensor([[1, 2], [3, 4]])
-index = paddle.to_tensor([[1], [0]])
-assert paddle.take_along_axis(x, index, -1).tolist() == [[2], [3]]
-paddle.take_along_axis(x, index, 2)  # raises ValueError
-paddle.take_along_axis(x, index, -3)  # raises ValueError
+# Axis 0 is allowed on a 0-d tensor, but not where an op needs a real one.
+scalar = paddle.to_tensor(0)
+paddle.take_along_axis(scalar, scalar, 0)  # raises ValueError
+paddle.unbind(scalar)  # raises ValueError
+
+# 0 is the least ignore_index that takes its samples out of a mean.
+scores = paddle.zeros([2, 2])
+loss = F.cross_entropy(scores, paddle.to_tensor([0, 1]), ignore_index=0)
+assert abs(loss.item() - 0.693147) < 1e-6
