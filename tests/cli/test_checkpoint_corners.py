@@ -199,15 +199,14 @@ def test_a_npy_header_has_all_three_fields(tmp_path, header):
     assert "header is damaged" in fails("verify", put(tmp_path / "m", data))
 
 
-def test_data_that_inflates_to_less_than_it_declares(tmp_path):
-    np.savez_compressed(tmp_path / "m.npz", w=np.zeros(90, "u1"))
-    with zipfile.ZipFile(tmp_path / "m.npz") as original:
-        member = original.read("w.npy")
-    short = zipped(tmp_path / "short", {"w.npy": member[:-1]}, zipfile.ZIP_DEFLATED).read_bytes()
-    sizes = (struct.pack("<IH", len(member) - less, len("w.npy")) for less in (1, 0))
-    assert "shorter than its declared" in fails(
-        "verify", put(tmp_path / "m", short.replace(*sizes))
-    )
+@pytest.mark.parametrize(("size", "word"), [(89, "shorter"), (91, "longer")])
+def test_data_must_inflate_to_its_declared_size(tmp_path, size, word):
+    np.save(tmp_path / "w.npy", np.zeros(90, "u1"))
+    header = (tmp_path / "w.npy").read_bytes()[:-90]
+    path = zipped(tmp_path / "m", {"w.npy": header + bytes(size)}, zipfile.ZIP_DEFLATED)
+    sizes = (struct.pack("<IH", len(header) + count, len("w.npy")) for count in (size, 90))
+    put(path, path.read_bytes().replace(*sizes))
+    assert f"{word} than its declared" in fails("verify", path)
 
 
 def test_an_archive_with_many_ends_is_not_read_once_for_each(tmp_path):

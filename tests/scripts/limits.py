@@ -19,8 +19,22 @@ F.max_pool2d(paddle.ones([0, 1, 2147483648, 1]), 1)  # raises ValueError
 scalar = paddle.to_tensor(0)
 paddle.take_along_axis(scalar, scalar, 0)  # raises ValueError
 paddle.unbind(scalar)  # raises ValueError
+paddle.chunk(scalar, 1)  # raises ValueError
 
 # 0 is the least ignore_index that takes its samples out of a mean.
 scores = paddle.zeros([2, 2])
 loss = F.cross_entropy(scores, paddle.to_tensor([0, 1]), ignore_index=0)
 assert abs(loss.item() - 0.693147) < 1e-6
+
+# Hard labels lack the class axis, wherever that is.
+loss = F.cross_entropy(paddle.zeros([1, 2, 3]), paddle.zeros([1, 3], "int64"), axis=1)
+assert abs(loss.item() - 0.693147) < 1e-6
+
+# The least int64 is also a float, and the same key.
+assert {-9223372036854775808: 1}[-9223372036854775808.0] == 1
+
+# The gradient of an empty tensor takes no memory, however long its other axes are.
+x = paddle.zeros([2**50, 0])
+x.stop_gradient = False
+paddle.index_select(x, paddle.zeros([17], "int64")).sum().backward()
+assert x.grad.shape == [2**50, 0]
