@@ -240,22 +240,29 @@ static keel_status check_normalized_shape(const keel_frame *f, int64_t *length) 
     return KEEL_OK;
 }
 
+/* Halves are rounded only at the end, since the bias may cancel the rest. */
+static keel_tensor flat_and_wide(const keel_frame *f, size_t param, int64_t axis) {
+    return OP(f, flatten, OP(f, astype, f->args[param], keel_type(f->work)), axis);
+}
+
 static keel_status layer_norm_compose(keel_frame *f) {
     int64_t length = 0;
     TRY(check_normalized_shape(f, &length));
-    keel_tensor rows = OP(f, flatten, f->args[0], -(int64_t)f->args[NORM_SHAPE].count);
-    keel_tensor y = OP(f, standardise, rows, f->args[NORM_EPSILON]);
+    keel_tensor y = OP(f, standardise, flat_and_wide(f, 0, -(int64_t)f->args[NORM_SHAPE].count),
+                       f->args[NORM_EPSILON]);
     if (f->in[NORM_WEIGHT] != NULL) {
-        y = OP(f, multiply_, y, OP(f, flatten, f->args[NORM_WEIGHT]));
+        y = OP(f, multiply_, y, flat_and_wide(f, NORM_WEIGHT, 0));
     }
     if (f->in[NORM_BIAS] != NULL) {
-        y = OP(f, add_, y, OP(f, flatten, f->args[NORM_BIAS]));
+        y = OP(f, add_, y, flat_and_wide(f, NORM_BIAS, 0));
     }
+    y = OP(f, astype, y, keel_type(f->dtype));
     return keel_return(f, OP(f, reshape, y, layout_shape(f->in[0])));
 }
 
 DEFINE_OP(layer_norm, .doc = "Gives the last axes mean 0 and variance 1, then scales and shifts.",
-          .places = KEEL_AT_FUNCTIONAL, .flags = KEEL_SAME_DTYPE, .dtypes = KEEL_FLOATS,
+          .places = KEEL_AT_FUNCTIONAL, .flags = KEEL_SAME_DTYPE | KEEL_WIDENS,
+          .dtypes = KEEL_FLOATS,
           .params = KEEL_PARAMS(X_PARAM(0), {"normalized_shape", KEEL_PARAM_SHAPE},
                                 {"weight", KEEL_PARAM_OPERAND, KEEL_DEFAULT_NONE},
                                 {"bias", KEEL_PARAM_OPERAND, KEEL_DEFAULT_NONE},

@@ -1,6 +1,6 @@
 /* Reductions. The axis parameter comes second in each; None or an empty list means all axes. */
 #include "ops/fold.h"
-#include "ops/op.h"
+#include "ops/generate.h"
 #include "ops/shape.h"
 
 #include <math.h>
@@ -134,7 +134,7 @@ DEFINE_OP(mean, .doc = "The mean over some axes; of integers, without its fracti
           .grad = mean_grad);
 
 static keel_status prod_infer(keel_frame *f) {
-    f->out.dtype = is_none(f->args[3]) ? f->dtype : f->args[3].dtype;
+    f->out.dtype = dtype_or(f->args[3], f->dtype == KEEL_BOOL ? KEEL_INT64 : f->dtype);
     return infer_reduction(f);
 }
 
@@ -160,11 +160,14 @@ static keel_tensor prod_grad(keel_gradient *g, size_t input) {
     keel_tensor other_count = OP(g, subtract, OP(g, sum, marks, axes, keel_none(), true), marks);
     keel_tensor other_zero = OP(g, subtract, OP(g, sum, zeros, axes, keel_none(), true), zeros);
     keel_tensor factor = OP(g, where, OP(g, equal, other_count, 1), other_zero, 0);
-    return OP(g, multiply, gradient, OP(g, where, OP(g, equal, other_count, 0), 1, factor));
+    keel_tensor alone = OP(g, equal, other_count, 0);
+    /* Another zero outweighs a product of the rest that has overflowed. */
+    gradient = OP(g, where, OP(g, greater_than, OP(g, isinf, gradient), alone), 0, gradient);
+    return OP(g, multiply, gradient, OP(g, where, alone, 1, factor));
 }
 
-DEFINE_OP(prod, .doc = "The product over some axes.", .places = KEEL_EVERYWHERE,
-          .dtypes = KEEL_NUMBERS, .empty = KEEL_EMPTY_ONE,
+DEFINE_OP(prod, .doc = "The product over some axes; bool gives int64.", .places = KEEL_EVERYWHERE,
+          .dtypes = KEEL_COMPUTABLE, .empty = KEEL_EMPTY_ONE,
           .params = KEEL_PARAMS(X_PARAM(KEEL_SAVED), AXIS_PARAM, KEEPDIM_PARAM, DTYPE_PARAM),
           .infer = prod_infer, .kernel = prod_kernel, .grad = prod_grad);
 

@@ -88,7 +88,9 @@ class Follower(Tracer):
         if call.op in ("from_dlpack", "to_dlpack"):
             self.doubtful += self.tensors(list(bind(call).values()))
         if call.op == "grad":
-            self.doubtful += self.tensors(bind(call).get("grad_outputs"))
+            seeds = list(self.tensors(bind(call).get("grad_outputs")))
+            passed_on = (y for y in self.tensors(result) for x in seeds if x.tolist() == y.tolist())
+            self.doubtful += [*seeds, *passed_on]
         return result
 
     def has_alias(self, call: Call) -> bool:

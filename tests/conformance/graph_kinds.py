@@ -48,6 +48,12 @@ def wrong_gradients(d: Difference) -> bool:
     return is_of_a_gradient(d) and all(sample.is_right for sample in samples(d))
 
 
+def rounded_epsilon(d: Difference) -> bool:
+    """Too small a difference for finite differences to settle."""
+    in_float64 = d.at("gradients", "elements", "layer_norm") and d.keel.dtype == "float64"
+    return in_float64 and np.allclose(*d.disputed, 1e-7, 0)
+
+
 def no_derivative(d: Difference) -> bool:
     if not is_of_a_gradient(d) or d.call.op in LINEAR:
         return False
@@ -93,6 +99,7 @@ TESTS = {
     "Zero gradients and no gradient": zero_or_none,
     "Which tensors keep a gradient": keeping,
     "Gradients that Paddle gets wrong": wrong_gradients,
+    "Numbers keep their precision": rounded_epsilon,
     "Gradients where there is no derivative": no_derivative,
     "Writes through views": writes_through_views,
     "What shares memory": sharing,

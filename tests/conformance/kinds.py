@@ -20,14 +20,14 @@ class Verdict(IntEnum):
     UNEXPLAINED = 4
 
 
-TITLES = [
+TITLES = {
     *refusals.BY_PADDLE,
     *refusals.BY_KEEL,
     DEATH,
     *value_kinds.REFEREED,
     *value_kinds.OTHERS,
     *graph_kinds.TESTS,
-]
+}
 
 VERDICTS: dict[str | None, Verdict] = {
     **dict.fromkeys(TITLES, Verdict.CHOSEN),

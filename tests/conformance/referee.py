@@ -34,8 +34,11 @@ def model_arguments(call: Call, wide: bool, floats: bool) -> Iterator[Any]:
         return dtype_name(x) if isinstance(x, keel.dtype) else x
 
     args = bind(call.replacing(as_array))
+    bfloat16 = not wide and any(x.dtype == "bfloat16" for x in tensors_in(call))
     for param in params_of(call):
         given = args[param.name]
+        if param.kind == Kind.OPERAND and isinstance(given, float) and bfloat16:
+            given = convert(given, "bfloat16").item()  # as NumPy does beside its own narrow floats
         if param.kind == Kind.OPERAND and isinstance(given, np.ndarray) and floats:
             yield given.astype(np.float64 if wide or given.dtype == np.float64 else np.float32)
         elif param.kind in ARRAYS or given is None or isinstance(given, str):
@@ -79,6 +82,8 @@ def confirmed(call: Call, ours: Any, answers: list[Any]) -> NDArray[np.bool_]:
 
 
 def matches(call: Call, ours: Any, answers: list[Any], where: Any = None) -> bool:
+    if isinstance(ours, list) and not items_of(ours):
+        return any(np.asarray(answer).tolist() == ours for answer in answers)
     if isinstance(ours, list) and tensors_in(ours):
         parts = zip(ours, *answers, strict=False)
         return bool(answers) and all(matches(call, x, theirs) for x, *theirs in parts)

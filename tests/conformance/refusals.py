@@ -31,6 +31,7 @@ BY_PADDLE: dict[str, list[tuple[str, str]]] = {
     "Forms of arguments": [
         (ANY, r"argument .* must be [\w ]+, but got"),
         ("create_array pow split", r"<class '(paddle.Tensor|numpy.ndarray)'>"),
+        ("split", r"'tuple' object does not support item assignment"),
         ("save", r"The iterable objects supported are"),
         ("array_read array_write", r"must be Variable|should be \[1\]"),
         ("grad", r"must be (Tensor|None, a Variable)"),
@@ -102,7 +103,7 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
         ("broadcast_to copy expand __setitem__", r"cannot be broadcast to|do not broadcast"),
         ("backward grad", r"the gradient given is"),
         (ANY, r"does not fit|cannot hold|not a string|there is no dtype ''"),
-        ("pad", r"must be a pair for some axes"),
+        ("pad", r"must be a pair for some axes|cannot have constant margins of .*-"),
         ("avg_pool2d max_pool2d", r"leaves a window of"),
         ("assign", r"not None"),
         ("topk", r"outside 1 to the extent"),
@@ -119,7 +120,7 @@ BY_KEEL: dict[str, list[tuple[str, str]]] = {
         ("equal multiply not_equal", r"a tensor or a number, not"),
         ("save", r"protocol must be"),
         ("empty full ones rand randn uniform zeros", r"is too large"),
-        (ANY, r"must be (a bool|one number)"),
+        (ANY, r"must be (a bool|one number|integers in a row, not bool)"),
     ],
 }
 

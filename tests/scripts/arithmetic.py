@@ -39,6 +39,9 @@ assert nan.tile([100]).max().isnan().item()
 # A product's gradient is right at a zero, and ties share a maximum's.
 x = paddle.to_tensor([2.0, 0.0, 5.0], stop_gradient=False)
 assert paddle.grad(x.prod(), x)[0].tolist() == [0.0, 10.0, 0.0]
+huge = paddle.to_tensor([0.0, 1e30, 0.0, 1e30], stop_gradient=False)
+assert paddle.grad(huge.prod(), huge)[0].tolist() == [0.0, 0.0, 0.0, 0.0]
+assert paddle.to_tensor([[True, True], [True, False]]).prod(1).tolist() == [1, 0]
 assert paddle.grad(x.clip(max=2.0).max(), x)[0].tolist() == [0.5, 0.0, 0.0]
 assert paddle.grad((x * 0).std(), x)[0].tolist() == [0.0, 0.0, 0.0]
 

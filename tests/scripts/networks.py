@@ -34,3 +34,7 @@ nothing = paddle.zeros([0, 1, 1000000, 1000000])
 assert F.max_pool2d(nothing, 1000000).shape == [0, 1, 1, 1]
 assert F.avg_pool2d(nothing, 1).shape == nothing.shape
 assert F.pad(nothing, [0, 1000000000, 0, 0], "replicate").shape[3] == 1001000000
+
+# A norm of halves is rounded once, after its bias has cancelled the rest.
+halves = paddle.to_tensor([[1.0, 2.0, 4.0], [64.0, 64.0, 64.0], [68.0, 17.0, -85.5]], "bfloat16")
+assert F.layer_norm(halves[0], [3], halves[1], halves[2]).tolist() == [-0.41796875, -0.1044921875, 0.0233154296875]
