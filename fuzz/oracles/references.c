@@ -200,6 +200,12 @@ static const struct reduction {
     {"argmin", smaller_of, GIVES_POSITION},
 };
 
+/* What rounding takes from a + b. Over many equal terms that adds up to more than Keel may lose. */
+static double lost_in_sum(double a, double b) {
+    double lost = fabs(a) >= fabs(b) ? a - (a + b) + b : b - (a + b) + a;
+    return isfinite(lost) ? lost : 0;
+}
+
 static void check_reduction(const sample *s, const struct reduction *reduction) {
     int64_t axes = reduced_axes(argument(s->made, "axis"), s->x->rank);
     if (axes < 0 || argument(s->made, "dtype").kind != KEEL_KIND_NONE) {
@@ -208,12 +214,15 @@ static void check_reduction(const sample *s, const struct reduction *reduction) 
     int64_t steps = s->x->count / s->out->count;
     for (int64_t i = 0; i < s->out->count; i++) {
         double total = 0;
+        double lost = 0;
         double size = 0;
         for (int64_t step = 0; step < steps; step++) {
             double element = fuzz_real(s->x, reduced_position(s->x, axes, i, step));
+            lost += reduction->combine == sum_of ? lost_in_sum(total, element) : 0;
             total = step > 0 ? reduction->combine(total, element) : element;
             size += finite_size(element);
         }
+        total += lost;
         if (reduction->gives == GIVES_POSITION) {
             int64_t step = (int64_t)fuzz_real(s->out, i);
             FUZZ_EXPECT(step >= 0 && step < steps, "an index is out of range: %s", reduction->name);
