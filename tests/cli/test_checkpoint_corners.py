@@ -17,6 +17,7 @@ from checkpoint_support import (
     raw_safetensors,
     read_safetensors,
     succeeds,
+    torch_view,
     unpack_seed,
     write_safetensors,
     zipped,
@@ -157,6 +158,14 @@ def test_the_slices_of_a_split_array_are_alike(tmp_path, other):
     table = {"w": {"OriginShape": (12,), "slices": ["a", "b"]}}
     path = pickled(tmp_path / "m", {"a": W.ravel(), "b": other, "UnpackBigParamInfor@@": table})
     assert "slice 1 of it is missing or unlike" in fails("verify", path)
+
+
+def test_scattered_rows_may_be_longer_than_the_buffer(tmp_path):
+    base = np.arange(6 << 19).astype("i2").reshape(6, -1)
+    rows = torch_view(0, base[::5].shape, (5 * base.shape[1], 1), count=base.size)
+    path = zipped(tmp_path / "m.pt", {"m/data.pkl": rows, "m/data/0": base.tobytes()})
+    succeeds("convert", path, tmp_path / "m.npy")
+    assert (tmp_path / "m.npy").read_bytes().partition(b"\n")[2] == base[::5].tobytes()
 
 
 def test_pytorchs_signs(tmp_path):

@@ -239,6 +239,7 @@ def test_arrays_print_as_in_numpy():
         ('x = rrb"a"', b"not a string"),
         ("x = \x7f", b"U+007F"),
         ("import paddle\npaddle.to_tensor(paddle)", b"cannot be used as a value"),
+        ("import paddle\npaddle.chunk(paddle.to_tensor(0), 0)", b"axis 0"),
     ],
 )
 def test_a_near_miss_is_named_for_what_it_is(script, words):
