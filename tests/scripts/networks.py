@@ -37,4 +37,5 @@ assert F.pad(nothing, [0, 1000000000, 0, 0], "replicate").shape[3] == 1001000000
 
 # A norm of halves is rounded once, after its bias has cancelled the rest.
 halves = paddle.to_tensor([[1.0, 2.0, 4.0], [64.0, 64.0, 64.0], [68.0, 17.0, -85.5]], "bfloat16")
-assert F.layer_norm(halves[0], [3], halves[1], halves[2]).tolist() == [-0.41796875, -0.1044921875, 0.0233154296875]
+normalised = F.layer_norm(halves[0], [3], halves[1], halves[2])
+assert normalised.tolist() == [-0.41796875, -0.1044921875, 0.0233154296875]
