@@ -261,7 +261,7 @@ static variable first_tensor(writer *w, uint32_t allowed) {
 
 static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape of) {
     bool matches = keel_dtype_in(w->first.dtype, allowed);
-    if (matches && chance(w, w->mood.aliased)) {
+    if (matches && chance(w, w->op->in_place ? 20 + w->mood.aliased : w->mood.aliased)) {
         return w->first;
     }
     keel_dtype dtype = w->first.dtype;
@@ -290,7 +290,9 @@ static variable further_tensor(writer *w, uint32_t allowed, bool constant, shape
 static void put_operand(writer *w, text *to, variable *x) {
     shape *of = &x->shape;
     put(to, "%s", x->name);
-    if (of->rank == 0 || of->rank == KEEL_MAX_RANK || !chance(w, w->mood.strided)) {
+    /* The same elements in another order are the alias that can go wrong. */
+    bool is_alias = has_first(w) && strcmp(x->name, w->first.name) == 0;
+    if (of->rank == 0 || of->rank == KEEL_MAX_RANK || !chance(w, is_alias ? 60 : w->mood.strided)) {
         return;
     }
     int axis = chance(w, 50) ? 0 : of->rank - 1;
