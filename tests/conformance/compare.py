@@ -23,7 +23,7 @@ from conformance.table import VOCABULARY, bind, target_of
 from conformance.trace import Record, Tensor, Tracer, mutates, outputs_of, tensors_in, writes
 
 MEMORY_BUDGET = 1 << 28
-VIEWS = ("__getitem__", "flatten", "reshape", "slice", "squeeze", "transpose", "unsqueeze")
+VIEWS = ("T", "__getitem__", "flatten", "reshape", "slice", "squeeze", "transpose", "unsqueeze")
 
 
 @dataclass

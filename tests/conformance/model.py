@@ -163,7 +163,9 @@ def gelu(x: Array, approximate: Any) -> Any:
 
 
 def is_close(x: Any, y: Any, rtol: float, atol: float, equal_nan: Any) -> Any:
-    return np.isclose(np.float64(x), np.float64(y), rtol, atol, bool(equal_nan))
+    """As in PyTorch, not even an infinite tolerance spans an infinite gap."""
+    x, y = np.float64(x), np.float64(y)
+    return np.isclose(x, y, rtol, atol, bool(equal_nan)) & ~np.isinf(x - y)
 
 
 def linspace(start: Any, stop: Any, count: int, dtype: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 
 from conformance.difference import OTHER_FORMAT, Difference
 from conformance.referee import numpy_agrees, target_is_unchanged
-from conformance.trace import FLOATS, dtype_name, tensors_in, writes
+from conformance.trace import FLOATS, Tensor, dtype_name, tensors_in, writes
 
 # Ops whose terms can overflow or meet as inf - inf or 0 * inf, in one order and not in another.
 ORDER_MATTERS = (
@@ -163,7 +163,11 @@ def refused_call(d: Difference) -> bool:
 
 
 def may_overflow(d: Difference) -> bool:
-    return d.op in ORDER_MATTERS.split() and d.has_huge()
+    narrowed = isinstance(d.keel, Tensor) and d.keel.dtype == "float16"
+    too_wide = narrowed and any(
+        (np.abs(x.values * 1.0) > 65504).any() for x in d.tensors if "int" in x.dtype
+    )
+    return d.op in ORDER_MATTERS.split() and (d.has_huge() or too_wide)
 
 
 def overflow(d: Difference) -> bool:
@@ -178,7 +182,13 @@ def wide_options(d: Difference) -> bool:
     return moved and any(isinstance(x, int) and not -(2**31) <= x < 2**31 for x in d.numbers)
 
 
+def negative_flag(d: Difference) -> bool:
+    flag = d.args.get("as_tuple")
+    return d.at("result", "structure") and isinstance(flag, Tensor) and bool(flag.values < 0)
+
+
 OTHERS = {
+    "Truth": negative_flag,
     "A refused call changes nothing": refused_call,
     "File formats": lambda d: d.op in ("load", "save") and OTHER_FORMAT in d.history,
     "Sums that overflow": overflow,
