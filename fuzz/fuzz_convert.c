@@ -3,8 +3,9 @@
  * The oracles catch an element read from the wrong place or in the wrong byte order; a copy where
  * memory should be shared, or the reverse; a deleter called early, late, twice or by a failed
  * import, or from a stack that grows with a graph; a write to read-only memory, or to positions
- * that are one element; an export that dies with its tensor or its context; a graph that outlives
- * its op; and a list that does not give back the tensor it came from. */
+ * that are one element; an op that misreads such positions; an export that dies with its tensor or
+ * its context; a graph that outlives its op; and a list that does not give back the tensor it came
+ * from. */
 #include "foreign.h"
 
 #include <stdlib.h>
@@ -220,6 +221,37 @@ static void write_where_forbidden(world *w, const held *x) {
     }
 }
 
+static keel_value call_on(keel_context *cx, const keel_op *op, keel_tensor x, int64_t axis) {
+    const keel_param *second = &op->params[1];
+    bool takes_axis = second->type == KEEL_PARAM_AXIS || second->type == KEEL_PARAM_AXES;
+    keel_value args[] = {keel_tensor_value(x), takes_axis ? keel_int(axis) : keel_tensor_value(x)};
+    return keel_call(cx, op, args, 1 + (second->name != NULL && (takes_axis || !second->optional)),
+                     NULL);
+}
+
+/* No script can make a tensor whose axes run through each other, so every op meets one here. */
+static void compute_on_overlap(world *w, const held *x) {
+    keel_context *cx = w->contexts[x->context];
+    keel_layout layout = layout_of(w, x);
+    for (size_t i = 0, count = overlaps_itself(&layout) ? keel_op_count(cx) : 0; i < count; i++) {
+        const keel_op *op = keel_op_at(cx, i);
+        if ((op->places & (KEEL_AT_TOP | KEEL_AT_FUNCTIONAL)) == 0 || op->in_place ||
+            (op->flags & (KEEL_MUTATES | KEEL_RANDOM | KEEL_INEXACT)) != 0) {
+            continue;
+        }
+        keel_scope scope = keel_scope_open(cx);
+        int64_t axis = (int64_t)(w->input.size % (size_t)layout.rank);
+        keel_value given = call_on(cx, op, x->tensor, axis);
+        keel_value wanted = call_on(cx, op, keel_clone(cx, x->tensor), axis);
+        if (wanted.kind == KEEL_KIND_TENSOR && keel_check(given) != KEEL_ERROR_MEMORY) {
+            const char *difference = fuzz_difference(cx, given, wanted, 0);
+            FUZZ_EXPECT(difference == NULL, "%s differs between a tensor and its copy: %s",
+                        op->name, difference);
+        }
+        keel_scope_close(cx, scope);
+    }
+}
+
 /* Through tolist and to_tensor, or into a tensor array and out by _move_to_list. */
 static void through_list(world *w, const held *x) {
     keel_context *cx = w->contexts[x->context];
@@ -314,6 +346,7 @@ static void step(world *w) {
         drop(w, export);
     } else if (action == 5 && x->used) {
         write_where_forbidden(w, x);
+        compute_on_overlap(w, x);
     } else if (action == 6 && x->used) {
         through_list(w, x);
     } else if (action == 7) {
