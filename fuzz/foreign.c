@@ -63,7 +63,12 @@ static void choose_layout(foreign *self, fuzz_input *input, int64_t size) {
         self->shape[axis] = count * extent > MAX_ELEMENTS ? 1 : extent;
         int64_t choice = self->row_major ? 0 : (int64_t)fuzz_take(input, 128);
         self->strides[axis] = count * size;
-        if (choice > 2 * MAX_STRIDE + 1) {
+        if (choice >= 112) {
+            /* Steps that come from the other numbers, as in a transposed or a sliding view. */
+            bool repeats = choice % 2 == 0 && axis + 1 < self->buffer.rank;
+            self->strides[axis] = repeats && self->shape[axis + 1] > 1 ? self->strides[axis + 1]
+                                                                       : self->shape[axis] * size;
+        } else if (choice > 2 * MAX_STRIDE + 1) {
             self->strides[axis] = self->shape[axis] > 1 ? 0 : INT64_MIN;
         } else if (choice > 0) {
             self->strides[axis] = (choice - 1 - MAX_STRIDE) * unit;

@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-enum { SLOTS = 4, MAX_STEPS = 48, CONTEXTS = 2, MOST_STACK = 32 * 1024 };
+enum { SLOTS = 4, MAX_STEPS = 48, CONTEXTS = 2, OP_STEP = 13, MOST_STACK = 32 * 1024 };
 
 /* A tensor or an export, and what it must show. */
 typedef struct held {
@@ -123,6 +123,54 @@ static bool went_as_due(world *w, int context, keel_status status, bool due) {
     return status == KEEL_OK;
 }
 
+static int compare_addresses(const void *a, const void *b) { return memcmp(a, b, sizeof(void *)); }
+
+static bool overlaps_itself(const keel_layout *layout) {
+    const void **addresses = (const void **)fuzz_allocate((size_t)layout->count, sizeof(void *));
+    for (int64_t i = 0; i < layout->count; i++) {
+        addresses[i] = fuzz_element(layout, i);
+    }
+    qsort((void *)addresses, (size_t)layout->count, sizeof(void *), compare_addresses);
+    bool overlaps = false;
+    for (int64_t i = 1; i < layout->count; i++) {
+        overlaps = overlaps || addresses[i - 1] == addresses[i];
+    }
+    free((void *)addresses);
+    return overlaps;
+}
+
+static keel_value call_on(keel_context *cx, const keel_op *op, keel_tensor x, int64_t axis) {
+    const keel_param *second = &op->params[1];
+    bool takes_axis = second->type == KEEL_PARAM_AXIS || second->type == KEEL_PARAM_AXES;
+    keel_value args[] = {keel_tensor_value(x), takes_axis ? keel_int(axis) : keel_tensor_value(x)};
+    return keel_call(cx, op, args, 1 + (second->name != NULL && (takes_axis || !second->optional)),
+                     NULL);
+}
+
+/* No script can make a tensor whose axes run through each other, so ops meet one here. */
+static void compute_on_overlap(world *w, const held *x) {
+    keel_context *cx = w->contexts[x->context];
+    keel_layout layout = layout_of(w, x);
+    size_t count = overlaps_itself(&layout) ? keel_op_count(cx) : 0;
+    for (size_t i = w->input.size % OP_STEP; i < count; i += OP_STEP) {
+        const keel_op *op = keel_op_at(cx, i);
+        if ((op->places & (KEEL_AT_TOP | KEEL_AT_FUNCTIONAL)) == 0 || op->in_place ||
+            (op->flags & (KEEL_MUTATES | KEEL_RANDOM | KEEL_INEXACT)) != 0) {
+            continue;
+        }
+        keel_scope scope = keel_scope_open(cx);
+        int64_t axis = (int64_t)(w->input.size % (size_t)layout.rank);
+        keel_value given = call_on(cx, op, x->tensor, axis);
+        keel_value wanted = call_on(cx, op, keel_clone(cx, x->tensor), axis);
+        if (wanted.kind == KEEL_KIND_TENSOR && keel_check(given) != KEEL_ERROR_MEMORY) {
+            const char *difference = fuzz_difference(cx, given, wanted, 0);
+            FUZZ_EXPECT(difference == NULL, "%s differs between a tensor and its copy: %s",
+                        op->name, difference);
+        }
+        keel_scope_close(cx, scope);
+    }
+}
+
 static void import_foreign(world *w) {
     int context = (int)take(w, CONTEXTS);
     keel_context *cx = w->contexts[context];
@@ -144,6 +192,7 @@ static void import_foreign(world *w) {
                     "memory that could be shared was copied");
         item.lender = shared ? lender : NULL;
         item.read_only = shared && lender->buffer.read_only;
+        compute_on_overlap(w, &item);
         put(w, w->tensors, item);
     }
     free(item.expected.bytes);
@@ -196,59 +245,12 @@ static void import_export(world *w, held *export) {
     forget(export);
 }
 
-static int compare_addresses(const void *a, const void *b) { return memcmp(a, b, sizeof(void *)); }
-
-static bool overlaps_itself(const keel_layout *layout) {
-    const void **addresses = (const void **)fuzz_allocate((size_t)layout->count, sizeof(void *));
-    for (int64_t i = 0; i < layout->count; i++) {
-        addresses[i] = fuzz_element(layout, i);
-    }
-    qsort((void *)addresses, (size_t)layout->count, sizeof(void *), compare_addresses);
-    bool overlaps = false;
-    for (int64_t i = 1; i < layout->count; i++) {
-        overlaps = overlaps || addresses[i - 1] == addresses[i];
-    }
-    free((void *)addresses);
-    return overlaps;
-}
-
 static void write_where_forbidden(world *w, const held *x) {
     keel_layout layout = layout_of(w, x);
     if (layout.count > 0 && (x->read_only || overlaps_itself(&layout))) {
         FUZZ_EXPECT(keel_check(keel_zero_(w->contexts[x->context], x->tensor)) != KEEL_OK,
                     "read-only or overlapping elements were written");
         check(w, x);
-    }
-}
-
-static keel_value call_on(keel_context *cx, const keel_op *op, keel_tensor x, int64_t axis) {
-    const keel_param *second = &op->params[1];
-    bool takes_axis = second->type == KEEL_PARAM_AXIS || second->type == KEEL_PARAM_AXES;
-    keel_value args[] = {keel_tensor_value(x), takes_axis ? keel_int(axis) : keel_tensor_value(x)};
-    return keel_call(cx, op, args, 1 + (second->name != NULL && (takes_axis || !second->optional)),
-                     NULL);
-}
-
-/* No script can make a tensor whose axes run through each other, so every op meets one here. */
-static void compute_on_overlap(world *w, const held *x) {
-    keel_context *cx = w->contexts[x->context];
-    keel_layout layout = layout_of(w, x);
-    for (size_t i = 0, count = overlaps_itself(&layout) ? keel_op_count(cx) : 0; i < count; i++) {
-        const keel_op *op = keel_op_at(cx, i);
-        if ((op->places & (KEEL_AT_TOP | KEEL_AT_FUNCTIONAL)) == 0 || op->in_place ||
-            (op->flags & (KEEL_MUTATES | KEEL_RANDOM | KEEL_INEXACT)) != 0) {
-            continue;
-        }
-        keel_scope scope = keel_scope_open(cx);
-        int64_t axis = (int64_t)(w->input.size % (size_t)layout.rank);
-        keel_value given = call_on(cx, op, x->tensor, axis);
-        keel_value wanted = call_on(cx, op, keel_clone(cx, x->tensor), axis);
-        if (wanted.kind == KEEL_KIND_TENSOR && keel_check(given) != KEEL_ERROR_MEMORY) {
-            const char *difference = fuzz_difference(cx, given, wanted, 0);
-            FUZZ_EXPECT(difference == NULL, "%s differs between a tensor and its copy: %s",
-                        op->name, difference);
-        }
-        keel_scope_close(cx, scope);
     }
 }
 
@@ -346,7 +348,6 @@ static void step(world *w) {
         drop(w, export);
     } else if (action == 5 && x->used) {
         write_where_forbidden(w, x);
-        compute_on_overlap(w, x);
     } else if (action == 6 && x->used) {
         through_list(w, x);
     } else if (action == 7) {
